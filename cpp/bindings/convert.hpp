@@ -1,0 +1,48 @@
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "neurocensus/counts.hpp"
+#include "neurocensus/execution.hpp"
+
+namespace neurocensus::bindings {
+
+namespace py = pybind11;
+
+/// A C-ordered NumPy argument, converted to `T` if need be.
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+/// `_core.Counts`: a view, and the arrays that keep it valid.
+struct Counts {
+  CountsView view;
+  std::vector<py::array> owners;
+};
+
+/// Hands a vector to NumPy without copying it. An empty `shape` means one dimension.
+template <class T>
+py::array_t<T> to_array(std::vector<T> values, std::vector<py::ssize_t> shape = {}) {
+  if (shape.empty()) shape = {static_cast<py::ssize_t>(values.size())};
+  auto owned = std::make_unique<std::vector<T>>(std::move(values));
+  const py::capsule owner(owned.get(), [](void* p) { delete static_cast<std::vector<T>*>(p); });
+  return py::array_t<T>(shape, owned.release()->data(), owner);
+}
+
+template <class T>
+std::vector<T> to_vector(const Array<T>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+/// Calls `work` with the GIL released.
+template <class Work>
+auto without_gil(const Work& work) {
+  const py::gil_scoped_release release;
+  return work();
+}
+
+}  // namespace neurocensus::bindings

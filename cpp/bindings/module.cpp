@@ -1,0 +1,12 @@
+#include <pybind11/pybind11.h>
+
+namespace neurocensus::bindings {
+
+void bind_runtime(pybind11::module_& module);
+
+PYBIND11_MODULE(_core, module) {
+  module.doc() = "The compiled core of neurocensus. Private: use the neurocensus package.";
+  bind_runtime(module);
+}
+
+}  // namespace neurocensus::bindings

@@ -1,0 +1,98 @@
+"""Write a command's results: whole or not at all, and never over earlier ones unasked."""
+
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from neurocensus.errors import InputError
+from neurocensus.version import __version__
+
+RECORD = "run.json"
+_FORMULA = re.compile(r"(?![+-][\d.]+$)\s*[=+\-@]|[\t\r]")
+
+
+def hidden_path(out: Path, purpose: str) -> Path:
+    """Where to keep working files for ``out``: on its file system, without creating it."""
+    out = out.resolve()
+    return (out if out.is_dir() else out.parent) / f".{out.name}.{purpose}"
+
+
+@contextmanager
+def result_directory(out: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a scratch folder whose files move to ``out`` when the block succeeds.
+
+    Enter it before the work, so that a refusal comes first. ``overwrite`` replaces the files of
+    an earlier result; other files in ``out`` are left alone.
+    """
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder with --out.")
+    _refuse_existing(out, [RECORD], overwrite)
+    scratch = hidden_path(out, f"partial-{uuid.uuid4().hex[:8]}")
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        _publish(scratch, out, overwrite)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _refuse_existing(out: Path, names: list[str], overwrite: bool) -> None:
+    for name in names:
+        if not overwrite and (out / name).exists():
+            raise InputError(
+                f"{out} already holds {name}. Choose another --out, or pass --overwrite."
+            )
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+def _publish(scratch: Path, out: Path, overwrite: bool) -> None:
+    names = sorted(_files(scratch), key=lambda name: name == RECORD)
+    for name in names:
+        with (scratch / name).open("r+b") as file:
+            os.fsync(file.fileno())
+    if not out.exists():
+        scratch.rename(out)
+        return
+    _refuse_existing(out, names, overwrite)
+    # The record goes first and returns last, so it never vouches for a mixture of two runs.
+    for name in [RECORD, *_recorded_files(out)]:
+        (out / name).unlink(missing_ok=True)
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / name).replace(out / name)
+
+
+def _recorded_files(out: Path) -> list[str]:
+    """The files that an earlier run wrote to ``out``."""
+    try:
+        listed = json.loads((out / RECORD).read_bytes())["files"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    return [name for name in _files(out) if name in listed]
+
+
+def write_record(folder: Path, record: Mapping[str, Any]) -> None:
+    """Write run.json, with the version and the files written so far. Call it last."""
+    whole = {"version": __version__, **record, "files": _files(folder)}
+    (folder / RECORD).write_text(json.dumps(whole, indent=2, default=str) + "\n", encoding="utf-8")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table without its index. Text that a spreadsheet would run gains an apostrophe."""
+    safe = table.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(_as_text))
+    safe.rename(columns=_as_text).to_csv(path, index=False, lineterminator="\n")
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
