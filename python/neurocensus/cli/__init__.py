@@ -6,7 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from neurocensus.cli import tracing
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(tracing.app, name="tracing")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,1 @@
+"""What the cell and tracing reports share: one page layout, and figures embedded in it."""
