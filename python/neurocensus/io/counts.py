@@ -1,0 +1,188 @@
+"""Read single-cell counts, in any of the usual formats, as an AnnData of cells x genes."""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from anndata import AnnData
+
+from neurocensus.errors import InputError
+from neurocensus.io import batches, folders, limits, numbers, stores, text
+from neurocensus.io.annotated import read_annotated
+from neurocensus.io.genes import tidy_genes
+from neurocensus.io.rawness import check_raw
+from neurocensus.io.sheets import listing
+
+PathLike = str | os.PathLike[str]
+
+_HDF5 = b"\x89HDF"
+_R_FILES = (".rds", ".rda", ".rdata", ".robj", ".qs", ".h5seurat")
+
+
+@dataclass(frozen=True)
+class _Options:
+    layer: str | None
+    backed: bool
+    assume_counts: bool
+    genes_in: str | None
+    genome: str | None
+    sheet: str | int | None
+    blank_as_zero: bool
+    decimal: str | None
+    encoding: str | None
+
+
+def read(
+    path: PathLike | Iterable[PathLike],
+    *,
+    layer: str | None = None,
+    backed: bool = False,
+    assume_counts: bool = False,
+    genes_in: str | None = None,
+    genome: str | None = None,
+    sheet: str | int | None = None,
+    blank_as_zero: bool = False,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> AnnData:
+    """Read .h5ad, Zarr, Cell Ranger, STARsolo, kallisto, loom, UMI-tools or a table of counts.
+
+    Parameters
+    ----------
+    path
+        A file, folder or archive. Several become batches, in ``obs["batch"]``.
+    layer
+        The layer that holds the counts, or ``".raw"``. Without it X is read, unless X is absent or
+        not counts and exactly one other matrix clearly is.
+    backed
+        Leave the matrix of a single .h5ad file or Zarr store on disk. The result then has obs,
+        var and ``uns["counts_on_disk"]`` (``path`` and ``element``) but no X; features that are not
+        genes stay in var, with ``var["is_gene"]`` false. Other formats are read into memory.
+    assume_counts
+        Take X even if it looks normalised.
+    genes_in
+        ``"rows"`` or ``"columns"``, for a table whose names do not show which way round it is.
+    genome
+        The genome to keep, if Cell Ranger counted several.
+    sheet
+        A sheet's name, or its number from 1, if several hold a table.
+    blank_as_zero
+        Take a blank or NA in a table as 0.
+    decimal
+        ``"."`` or ``","``. Needed only if nothing else shows what ``1,234`` means.
+    encoding
+        For text in neither Unicode nor Windows-1252.
+
+    Returns
+    -------
+    Cells x genes, with the counts in X, gene symbols as ``var_names`` (duplicates are kept) and
+    ids in ``var["gene_ids"]`` if the file has both. Whatever is left out is reported in a warning.
+    """
+    numbers.check_decimal(decimal)
+    if genes_in not in (None, "rows", "columns"):
+        raise InputError(f"--genes-in must be 'rows' or 'columns', not {genes_in!r}.")
+    given = [path] if isinstance(path, str | os.PathLike) else path
+    paths = [Path(one).expanduser() for one in given]
+    if not paths:
+        raise InputError("No counts were given.")
+    if len({one.resolve() for one in paths}) < len(paths):
+        raise InputError(f"A sample is given twice: {listing(paths)}.")
+    options = _Options(
+        layer, backed, assume_counts, genes_in, genome, sheet, blank_as_zero, decimal, encoding
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(Variable|Observation) names are not unique")
+        return _read_all(paths, options)
+
+
+def _read_all(paths: list[Path], options: _Options) -> AnnData:
+    if len(paths) == 1:
+        return _read_one(paths[0], options)
+    samples = {}
+    for name, path in zip(batches.batch_names(paths), paths, strict=True):
+        samples[name] = sample = _read_one(path, replace(options, backed=False))
+        try:  # once joined, one normalised sample could hide among the others
+            if not options.assume_counts:
+                check_raw(stores.sample_cells(sample.X))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+    return batches.join(samples)
+
+
+def _read_one(path: Path, options: _Options) -> AnnData:
+    with limits.reading(path):
+        if text.plain_name(path).lower().endswith(_R_FILES):
+            raise InputError(
+                f"{path} is an R object. Save its counts from R as .h5ad, or as a Cell Ranger "
+                "folder with DropletUtils::write10xCounts."
+            )
+        if path.is_dir() and not stores.is_zarr(path):
+            return _read_all(folders.find_counts(path, path, options.genome), options)
+        if path.is_file() and (folders.is_archive(path) or _is_packed_hdf5(path)):
+            return _read_packed(path, replace(options, backed=False))
+        adata = _read_file(path, options)
+        if adata.n_obs == 0 or adata.n_vars == 0:
+            raise InputError(f"{path} has no {'genes' if adata.n_obs else 'cells'}.")
+        return tidy_genes(_of_genome(adata, options.genome, path), path)
+
+
+def _read_packed(path: Path, options: _Options) -> AnnData:
+    with tempfile.TemporaryDirectory(prefix="neurocensus-") as scratch:
+        folder = Path(scratch) / path.name
+        folder.mkdir()
+        if not folders.is_archive(path):
+            return _read_one(folders.decompress(path, folder), options)
+        folders.unpack(path, folder)
+        inside = [folder] if stores.is_zarr(folder) else None
+        return _read_all(inside or folders.find_counts(folder, path, options.genome), options)
+
+
+def _is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == _HDF5
+
+
+def _is_packed_hdf5(path: Path) -> bool:
+    with text.open_bytes(path) as file:
+        return file.read(4) == _HDF5 and not _is_hdf5(path)
+
+
+def _read_file(path: Path, options: _Options) -> AnnData:
+    """Each reader is imported when it is needed, so that an .h5ad file waits for no other."""
+    layer, assume_counts = options.layer, options.assume_counts
+    if stores.is_store(path):
+        backed = options.backed and options.genome is None
+        return read_annotated(path, layer=layer, backed=backed, assume_counts=assume_counts)
+    if _is_hdf5(path) or path.suffix.lower() in (".h5", ".h5ad", ".loom"):
+        from neurocensus.io.hdf5 import read_hdf5
+
+        return read_hdf5(path, layer=layer, genome=options.genome, assume_counts=assume_counts)
+    if layer is not None:
+        raise InputError(f"{path} has one matrix and no layers. Leave out --layer.")
+    if text.plain_name(path).lower().endswith(".mtx"):
+        from neurocensus.io.matrix_market import read_matrix_market
+
+        return read_matrix_market(path, genes_in=options.genes_in, encoding=options.encoding)
+    from neurocensus.io.count_table import read_count_table
+
+    return read_count_table(
+        path,
+        genes_in=options.genes_in,
+        sheet=options.sheet,
+        blank_as_zero=options.blank_as_zero,
+        decimal=options.decimal,
+        encoding=options.encoding,
+    )
+
+
+def _of_genome(adata: AnnData, genome: str | None, path: Path) -> AnnData:
+    if genome is None or "genome" not in adata.var:
+        return adata
+    wanted = (adata.var["genome"] == genome).to_numpy()
+    if not wanted.any():
+        known = listing(filter(None, adata.var["genome"].unique()))
+        raise InputError(f"{path} has no genome {genome!r}. It has {known}.")
+    return adata if wanted.all() else adata[:, wanted].copy()

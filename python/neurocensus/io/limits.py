@@ -1,0 +1,55 @@
+"""The largest files that are read, and one message for a file that cannot be."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from neurocensus.errors import InputError
+
+MAX_CELLS = 500_000_000
+MAX_GENES = 10_000_000
+MAX_ENTRIES_ON_DISK = 500_000_000_000
+MAX_ENTRIES_IN_MEMORY = 20_000_000_000
+MAX_UNPACKED_BYTES = 200_000_000_000
+MAX_LINE_BYTES = 200_000_000
+MAX_TABLE_BYTES = 200_000_000
+MAX_TABLE_VALUES = 20_000_000
+
+
+def at_most(found: int, limit: int, what: str, where: object) -> None:
+    """Refuse a file that holds, or claims to hold, more than ``limit`` of something."""
+    if found > limit:
+        raise InputError(
+            f"{where} is too large or damaged: it has {found:,} {what} or more, "
+            f"and the limit is {limit:,}."
+        )
+
+
+def check_matrix(
+    num_cells: int, num_genes: int, num_entries: int, where: object, *, on_disk: bool = False
+) -> None:
+    """Refuse a matrix from its declared size, before anything is allocated for it."""
+    limit = MAX_ENTRIES_ON_DISK if on_disk else MAX_ENTRIES_IN_MEMORY
+    at_most(num_entries, limit, "matrix entries", where)
+    at_most(num_cells, MAX_CELLS, "cells", where)
+    at_most(num_genes, MAX_GENES, "genes", where)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a format's library raises on a bad file into a message that names the file."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_file() and path.stat().st_size == 0:
+        raise InputError(f"{path} is empty.")
+    try:
+        yield
+    except (InputError, PermissionError, Warning):
+        raise
+    except MemoryError as error:
+        raise InputError(f"{path} is damaged, or too large for the memory available.") from error
+    except Exception as error:
+        detail = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            f"{path} cannot be read: it is cut short, damaged or in another format ({detail})."
+        ) from error

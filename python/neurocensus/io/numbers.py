@@ -1,0 +1,106 @@
+"""Numbers as people and spreadsheets write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, 1'234.5."""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from neurocensus.errors import InputError
+
+Value = str | float | None
+"""What a table holds in one place: text, a workbook's own number, or nothing."""
+
+_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nd", "n.d.", "."}
+_MISSING |= {"-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+_SPACES = " '\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}\u2019"
+
+
+def _pattern(point: str, thousands: str) -> re.Pattern[str]:
+    mark = f"[{thousands}{_SPACES}]"
+    grouped = rf"[1-9]\d{{0,2}}(?:{mark}\d{{3}})+|[1-9]\d?(?:{mark}\d\d)+{mark}\d{{3}}"
+    digits = rf"(?:{grouped}|\d+)(?:[{point}]\d*)?|[{point}]\d+"
+    return re.compile(rf"[-+]?(?:{digits})(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+@lru_cache(maxsize=1 << 16)
+def _readings(text: str) -> dict[str, float]:
+    """The value of ``text`` under each decimal mark that makes it a number."""
+    text = text.replace("\N{MINUS SIGN}", "-").removeprefix("'")
+    return {
+        point: float(re.sub(rf"[^-+\deE{point}]", "", text).replace(",", "."))
+        for point, pattern in _PATTERNS.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def is_missing(value: Value) -> bool:
+    """Whether this is a blank, or one of the usual ways to write one."""
+    return value is None or (isinstance(value, str) and value.lower() in _MISSING)
+
+
+def is_number(value: Value) -> bool:
+    """Whether this is a number under either decimal mark."""
+    return bool(_readings(value)) if isinstance(value, str) else value is not None
+
+
+def is_text(value: Value) -> bool:
+    """Whether this is neither a number nor a blank."""
+    return not is_number(value) and not is_missing(value)
+
+
+def as_label(value: Value) -> str:
+    """A name that a workbook may have stored as a number."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else repr(value)
+    return value or ""
+
+
+def _marks_shown(values: Iterable[Value]) -> set[str]:
+    readings = (_readings(value) for value in values if isinstance(value, str))
+    return {next(iter(reading)) for reading in readings if len(reading) == 1}
+
+
+def shown_mark(values: Iterable[Value]) -> str | None:
+    """The decimal mark, if some of these numbers can be read with it alone, as 0,5 can."""
+    shown = _marks_shown(values)
+    return shown.pop() if len(shown) == 1 else None
+
+
+def decimal_mark(values: Iterable[Value], separator: str | None, where: object) -> str:
+    """The decimal mark that a table's numbers use, which decides what ``1,234`` means."""
+    texts = [v for v in dict.fromkeys(values) if isinstance(v, str) and _readings(v)]
+    doubtful = [text for text in texts if len(set(_readings(text).values())) == 2]
+    if not doubtful:
+        return "."
+    shown = _marks_shown(texts)
+    if len(shown) == 1:
+        return shown.pop()
+    if not shown:
+        if separator == ",":
+            return "."
+        # A format that pads 1,230 with a zero would have padded 57 too, so that mark groups.
+        padded = {text[-4] for text in doubtful if text.endswith("0")}
+        if len(padded) == 1 and any(text.isdigit() and int(text) for text in texts):
+            return "." if padded == {","} else ","
+    low, high = sorted(_readings(doubtful[0]).values(), key=abs)
+    raise InputError(
+        f"{where}: {doubtful[0]} is ambiguous. It is {high:g} with a thousands separator and "
+        f"{low:g} with a decimal mark. Name the decimal mark with --decimal . or --decimal ,"
+    )
+
+
+def check_decimal(decimal: str | None) -> None:
+    """Refuse anything but a point or a comma as the option."""
+    if decimal not in (None, *_PATTERNS):
+        raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
+
+
+def to_float(value: Value, decimal: str) -> float:
+    """The number, or NaN for a blank or text."""
+    if not isinstance(value, str):
+        return math.nan if value is None else value
+    readings = _readings(value)
+    return readings.get(decimal, next(iter(readings.values()), math.nan))

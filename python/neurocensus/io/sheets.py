@@ -1,0 +1,200 @@
+"""Delimited text and workbooks as grids of values that remember where each one stood."""
+
+import datetime
+import io
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurocensus.errors import InputError
+from neurocensus.io import limits, numbers, text
+from neurocensus.io.numbers import Value
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad\x1a"))
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_GUARDED = re.compile(r"'\s*[=+\-@]")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A grid without its empty rows and columns."""
+
+    name: str
+    where: str
+    """The file, and the sheet if there are several, for messages."""
+    values: np.ndarray
+    rows: list[str]
+    """Where each row stood, such as "row 12" (or "column B", once transposed)."""
+    columns: list[str]
+    separator: str | None = None
+    fields: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each row of a text file: its number of fields, and the place of the last one filled."""
+
+    def check_widths(self, header: str) -> None:
+        """Refuse a row that runs past the header, since its values may be in the wrong columns."""
+        if header not in self.fields:
+            return
+        names = list(self.fields)
+        width = self.fields[header][0]
+        for row in names[names.index(header) + 1 :]:
+            if (found := self.fields[row][1]) > width:
+                raise InputError(
+                    f"{self.where}: {row} has {found} fields, but {header} has {width}. Give "
+                    f"every column a header, and quote values that hold {self.separator!r}."
+                )
+
+    def transposed(self) -> "Sheet":
+        return replace(self, values=self.values.T, rows=self.columns, columns=self.rows)
+
+
+def key(name: Value) -> str:
+    """A header as it is compared: lower-case words, without punctuation."""
+    return " ".join(re.findall(r"[^\W_]+|%", numbers.as_label(name).casefold()))
+
+
+def squashed(name: Value) -> str:
+    """`key` without its spaces, so that BrainID, brain_id and "Brain ID" are one."""
+    return key(name).replace(" ", "")
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """The first few of some names, for a message."""
+    shown = [str(name) for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether the content is Excel's. Many a file named .xls is tab-separated text."""
+    with path.open("rb") as file:
+        return file.read(4) == _OLD_EXCEL or text.is_zip(path)
+
+
+def read_sheets(
+    path: Path, *, sheet: str | int | None = None, encoding: str | None = None
+) -> list[Sheet]:
+    """Every sheet that holds something, or the one asked for by name or by number from 1."""
+    with limits.reading(path):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give a CSV or Excel file.")
+        found = _workbook(path, sheet) if is_workbook(path) else [_delimited(path, encoding)]
+    if not (filled := [s for s in found if s.values.size]):
+        raise InputError(f"{found[0].where} is empty.")
+    return filled
+
+
+def clean(value: Any) -> Value:
+    """A value without stray spaces, or the apostrophe that kept it from being a formula."""
+    if isinstance(value, str):
+        if not value.isascii() or "\x1a" in value:
+            value = unicodedata.normalize("NFC", value.translate(_INVISIBLE))
+        value = " ".join(value.split())
+        return (value[1:] if _GUARDED.match(value) else value) or None
+    if isinstance(value, datetime.date):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value)
+    return None if value is None else str(value)
+
+
+def _delimited(path: Path, encoding: str | None) -> Sheet:
+    content = text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES), path, encoding)
+    if "\0" in content:
+        raise InputError(f"{path} is not a table. Give a CSV or Excel file.")
+    lines = io.StringIO(content, newline=None)
+    separator = text.separator_of(list(islice(filter(str.strip, lines), 60)))
+    lines.seek(0)
+    most = content.count(separator) + content.count("\n")
+    limits.at_most(most, limits.MAX_TABLE_VALUES, "values", path)
+    rows = list(text.split(lines, separator))
+    lengths = Counter(len(row) for row in rows[1:] if row)
+    if rows and separator != "," and lengths.keys() == {len(rows[0]) + 1} and rows[-1][-1:] != [""]:
+        rows[0].insert(0, "")  # R leaves out the header of its row names
+    ends_early = lengths and len(rows[-1]) < max(lengths) and lengths[len(rows[-1])] == 1
+    if ends_early and content[-1] not in "\r\n" and any(map(numbers.is_number, rows[-1])):
+        raise InputError(f"{path} is cut short: it ends in the middle of row {len(rows)}.")
+    return _gather(path.name, str(path), rows, separator)
+
+
+def _workbook(path: Path, wanted: str | int | None) -> list[Sheet]:
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
+        tabs = _xlsx_tabs(path, file) if text.is_zip(path) else _xls_tabs(path)
+        return [
+            _gather(name, f"{path}, sheet {name!r}" if len(tabs) > 1 else str(path), tabs[name])
+            for name in (tabs if wanted is None else [_choose(list(tabs), wanted, path)])
+        ]
+
+
+def _choose(names: list[str], wanted: str | int, path: Path) -> str:
+    same = [n for n in names if n == wanted] or [n for n in names if key(n) == key(str(wanted))]
+    if same and isinstance(wanted, str):
+        return same[0]
+    if str(wanted).isdigit() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise InputError(f"{path} has no sheet {wanted!r}. Its sheets are {listing(names, 20)}.")
+
+
+def _xlsx_tabs(path: Path, file: io.BufferedReader) -> dict[str, Iterator[Sequence[Any]]]:
+    import openpyxl
+
+    text.check_zip(path, limits.MAX_TABLE_BYTES)
+    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+    for tab in book.worksheets:
+        tab.reset_dimensions()  # some programs declare a wrong size
+    return {tab.title: tab.iter_rows(values_only=True) for tab in book.worksheets}
+
+
+def _xls_tabs(path: Path) -> dict[str, Iterator[Sequence[Any]]]:
+    import pandas as pd
+
+    content = io.BytesIO(text.read_bytes(path, limits.MAX_TABLE_BYTES))
+    tabs = pd.read_excel(content, sheet_name=None, header=None, dtype=object, na_filter=False)
+    return {name: tab.itertuples(index=False) for name, tab in tabs.items()}
+
+
+def _gather(
+    name: str, where: str, rows: Iterable[Sequence[Any]], separator: str | None = None
+) -> Sheet:
+    kept: dict[int, list[Value]] = {}
+    fields = {}
+    width = 0
+    for number, row in enumerate(rows, 1):
+        values = [clean(value) for value in row]
+        while values and values[-1] is None:
+            values.pop()
+        if values:
+            kept[number] = values
+            if separator:
+                fields[f"row {number}"] = len(row), len(values)
+            width = max(width, len(values))
+            limits.at_most(len(kept) * width, limits.MAX_TABLE_VALUES, "values", where)
+    grid = np.full((len(kept), width), None, dtype=object)
+    for line, values in zip(grid, kept.values(), strict=True):
+        line[: len(values)] = values
+    used = np.flatnonzero(filled(grid).any(axis=0))
+    columns = [f"column {_letters(index)}" for index in used.tolist()]
+    places = [f"row {number}" for number in kept]
+    return Sheet(name, where, grid[:, used], places, columns, separator, fields)
+
+
+def filled(values: np.ndarray) -> np.ndarray:
+    """Where there is something."""
+    return np.not_equal(values, np.array(None))
+
+
+def numeric(values: np.ndarray) -> np.ndarray:
+    """Where there is a number."""
+    return np.frompyfunc(numbers.is_number, 1, 1)(values).astype(bool)
+
+
+def _letters(index: int) -> str:
+    return (_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)

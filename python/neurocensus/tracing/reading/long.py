@@ -1,0 +1,107 @@
+"""Turn a row for each brain and area into a row for each brain."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from neurocensus.errors import InputError
+from neurocensus.io import limits, numbers
+from neurocensus.io.sheets import filled, key, listing, numeric
+from neurocensus.tracing.reading import names
+from neurocensus.tracing.reading.layout import Table, Wanted
+
+
+def widen(table: Table, wanted: Wanted, absent_as_zero: bool) -> Table:
+    """Areas become columns. Columns that hold one value for each brain are kept."""
+    brain = table.find(names.BRAIN, wanted.brain)
+    area = table.find(names.AREA, wanted.area)
+    count = table.find(names.COUNT, wanted.count or _counts_called_inputs(table, wanted))
+    if brain is None or area is None or count is None:
+        raise InputError(f"{table.body.where} has a header, but no counts under it.")
+    table = _with_areas(table, area, count)
+    values, where = table.body.values, table.body.where
+    brain_of, brains = _codes(values[:, brain], fill=True)
+    if (brain_of < 0).any():
+        raise InputError(f"{where}: {table.body.rows[0]} has a count but no brain name.")
+    area_of, areas = _codes(_area_labels(table, area))
+    limits.at_most(len(brains) * len(areas), limits.MAX_TABLE_VALUES, "values", where)
+    if (again := pd.Index(brain_of * len(areas) + area_of).duplicated()).any():
+        row = again.argmax()
+        raise InputError(
+            f"{where}: brain {brains[brain_of[row]]!r} has area {areas[area_of[row]]!r} twice "
+            f"(again in {table.body.rows[row]}). Keep one row for each brain and area."
+        )
+    counts = np.full((len(brains), len(areas)), 0.0 if absent_as_zero else None, dtype=object)
+    counts[brain_of, area_of] = values[:, count]
+    if (absent := counts.size - len(values)) and not absent_as_zero:
+        table.note(
+            f"{absent:,} pairs of brain and area have no row, and are taken as not imaged. "
+            "If they had no cells, pass --absent-as-zero."
+        )
+    others = [c for c in range(len(table.names)) if c not in (brain, area, count)]
+    kept = _per_brain(table, others, brain_of, brains, wanted)
+    body = replace(
+        table.body,
+        values=np.column_stack([brains, *kept.values(), counts]),
+        rows=[table.body.rows[row] for row in np.unique(brain_of, return_index=True)[1]],
+        columns=[table.body.columns[c] for c in (brain, *kept, *[count] * len(areas))],
+    )
+    return Table(body, [*(table.names[c] for c in (brain, *kept)), *areas])
+
+
+def _counts_called_inputs(table: Table, wanted: Wanted) -> str | None:
+    return None if names.COUNT.matches(table.names) else wanted.inputs
+
+
+def _with_areas(table: Table, area: int, count: int) -> Table:
+    values = table.body.values
+    named = filled(values[:, area])
+    if lost := table.take_rows(~named & numeric(values[:, count])).body.rows:
+        table.note(f"counts without an area, such as totals, are left out ({listing(lost)}).")
+    return table.take_rows(named)
+
+
+def _codes(column: np.ndarray, *, fill: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Number the labels in order of appearance. With ``fill``, a blank repeats the one above."""
+    codes, labels = pd.factorize(np.array([numbers.as_label(v) or None for v in column], object))
+    if fill:
+        codes = codes[np.maximum.accumulate(np.where(codes < 0, 0, np.arange(len(codes))))]
+    return codes, labels
+
+
+def _area_labels(table: Table, area: int) -> np.ndarray:
+    """With ipsi and contra rows, the areas are named as `import_counts` names them."""
+    labels = table.body.values[:, area]
+    for side in names.SIDE.matches(table.names):
+        sides = [key(value) for value in table.body.values[:, side]]
+        if all(s.startswith(("ipsi", "contra")) or not s for s in sides):
+            marks = ["_contra" if s.startswith("contra") else "" for s in sides]
+            return np.array([numbers.as_label(a) + m for a, m in zip(labels, marks, strict=True)])
+    return labels
+
+
+def _per_brain(
+    table: Table, columns: list[int], brain_of: np.ndarray, brains: np.ndarray, wanted: Wanted
+) -> dict[int, np.ndarray]:
+    kept, dropped = {}, []
+    for column in columns:
+        values = table.body.values[:, column]
+        given = np.array([not numbers.is_missing(value) for value in values], dtype=bool)
+        one = np.full(len(brains), None, dtype=object)
+        one[brain_of[given]] = values[given]
+        differs = given & (values != one[brain_of])
+        if not differs.any():
+            kept[column] = one
+        elif column in names.STARTERS.matches(table.names, wanted.starters):
+            row = differs.argmax()
+            raise InputError(
+                f"{table.body.where}: brain {brains[brain_of[row]]!r} has both "
+                f"{numbers.as_label(values[row])} and {numbers.as_label(one[brain_of[row]])} in "
+                f"{table.names[column]!r}. Give the brain's total in every row, or in one."
+            )
+        elif column not in names.SIDE.matches(table.names):
+            dropped.append(table.names[column] or table.body.columns[column])
+    if dropped:
+        table.note(f"columns that vary within a brain are left out ({listing(dropped)}).")
+    return kept

@@ -1,0 +1,105 @@
+"""What labs call their columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from neurocensus.errors import InputError
+from neurocensus.io.numbers import Value
+from neurocensus.io.sheets import key, listing, squashed
+
+_COUNT = r"(?:n|no|nr|num|number|count|counts|total)"
+_CELLS = r"(?:cells?|neurons?)"
+
+
+def _counted(noun: str) -> str:
+    return rf"(?:{_COUNT}{{1,2}}(?:of)?)?{noun}{_CELLS}?{_COUNT}{{0,2}}"
+
+
+@dataclass(frozen=True)
+class Role:
+    """A column with a meaning: the option that names it, and its usual names, best first."""
+
+    option: str
+    patterns: tuple[str, ...]
+
+    def rank(self, name: Value) -> int | None:
+        plain = squashed(name)
+        return next((i for i, p in enumerate(self.patterns) if re.fullmatch(p, plain)), None)
+
+    def matches(self, names: Sequence[Value], wanted: str | None = None) -> list[int]:
+        """The places of the names that fit best: the user's, or else the usual ones."""
+        if wanted is not None:
+            return called(names, wanted)
+        ranks = [self.rank(name) for name in names]
+        best = min((rank for rank in ranks if rank is not None), default=-1)
+        return [index for index, rank in enumerate(ranks) if rank == best]
+
+
+_SUBJECT = r"(?:brain|animal|mouse|mice|rat|subject|specimen)s?"
+_ID = r"(?:id|name|no|nr|number|code)?"
+BRAIN = Role(
+    "--brain",
+    (f"brain{_ID}", _SUBJECT + _ID, "id|name", f"(?:sample|case){_ID}", f"experiment{_ID}"),
+)
+STARTERS = Role(
+    "--starters", ("starters?", _counted("starters?"), _counted(f"start{_CELLS}"), "ns")
+)
+INPUTS = Role(
+    "--inputs",
+    (
+        "inputs?",
+        _counted("(?:all|wholebrain)?(?:inputs?|presynaptic)"),
+        rf"wholebrain|(?:grand)?total{_CELLS}?{_COUNT}?|sum|ni",
+    ),
+)
+AREA = Role("--area", (r"(?:brain|input)?(?:area|region|structure)s?(?:name|acronym)?", "acronym"))
+COUNT = Role(
+    "--count", (rf"{_CELLS}?counts?|{_COUNT}?(?:of)?{_CELLS}", INPUTS.patterns[1], "n|value")
+)
+SIDE = Role("--side", ("hemisphere|side|laterality",))
+
+MEASURE = re.compile(rf"{_COUNT}?(?:of)?{_CELLS}?{_COUNT}?")
+SHARE = re.compile(r"(?:%|percent(?:age)?s?|pct|fractions?|proportions?)(?:of\w+)?")
+LABELS = re.compile(
+    r"\b(notes?|comments?|remarks?|id|name|group|condition|genotype|line|strain|cage|litter|batch"
+    r"|cohort|sex|age|date|dob|virus|file|path|treatment|dose|target|injection|brain|animal|mouse)\b"
+)
+"""Columns that describe a brain, and so may mix numbers with text."""
+
+_SUMS = r"(sub|grand)?totals?|totale|totaal|sum|summe|somme|gesamt|means?|averages?|avg|mittelwert"
+_STATISTICS = r"all( \w+)?|overall|median|sd|std|stdev|st dev|sem|se|s [de]( m)?|min|max|n|count"
+
+
+def is_summary(label: Value) -> bool:
+    """Whether a row's label is that of a total, a mean or the like."""
+    words = key(label)
+    numbered = re.search(rf"\b({_SUMS}) \d+$", words)
+    return bool(
+        re.fullmatch(_STATISTICS, words) or (re.search(rf"\b({_SUMS})\b", words) and not numbered)
+    )
+
+
+def called(names: Sequence[Value], wanted: str) -> list[int]:
+    """The places of a name: as spelt, or failing that in any case and punctuation."""
+    exact = [index for index, name in enumerate(names) if name == wanted.strip()]
+    plain = squashed(wanted)
+    return exact or [index for index, name in enumerate(names) if plain and squashed(name) == plain]
+
+
+def find(
+    role: Role, wanted: str | None, names: Sequence[str], places: Sequence[str], where: str
+) -> int | None:
+    """The one column with this role. The user may give its name, or its place ("column F")."""
+    found = role.matches(names, wanted)
+    if wanted is not None and not (found := found or called(places, wanted)):
+        raise InputError(
+            f"{where} has no {wanted!r} ({role.option}). It has {listing(filter(None, names), 30)}."
+        )
+    if len(found) > 1:
+        options = listing(f"{names[index]!r} in {places[index]}" for index in found)
+        raise InputError(
+            f"{where}: {role.option.lstrip('-')} could be any of {options}. "
+            f'Choose one, as in {role.option} "{places[found[0]]}".'
+        )
+    return found[0] if found else None
