@@ -3,10 +3,16 @@
 namespace neurocensus::bindings {
 
 void bind_runtime(pybind11::module_& module);
+void bind_embedding(pybind11::module_& module);
+void bind_factors(pybind11::module_& module);
+void bind_markers(pybind11::module_& module);
 
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiled core of neurocensus. Private: use the neurocensus package.";
   bind_runtime(module);
+  bind_embedding(module);
+  bind_factors(module);
+  bind_markers(module);
 }
 
 }  // namespace neurocensus::bindings

@@ -1,0 +1,150 @@
+#include "neurocensus/embedding.hpp"
+
+#include <pybind11/native_enum.h>
+
+#include "convert.hpp"
+
+namespace neurocensus::bindings {
+namespace {
+
+using py::literals::operator""_a;
+
+PointsView as_points(const Array<float>& values, bool paired) {
+  return {values.data(), values.shape(0), values.shape(1), paired};
+}
+
+py::array_t<float> as_pairs(std::vector<float> values) {
+  const auto size = static_cast<py::ssize_t>(values.size() / 2);
+  return to_array(std::move(values), {size, 2});
+}
+
+/// A getter for a vector member as an array that keeps its owner alive.
+template <class Owner, class T>
+auto array_of(std::vector<T> Owner::* member) {
+  return [member](const py::object& self) {
+    const std::vector<T>& values = self.cast<const Owner&>().*member;
+    return py::array_t<T>(static_cast<py::ssize_t>(values.size()), values.data(), self);
+  };
+}
+
+void bind_space(py::module_& module) {
+  py::native_enum<Metric>(module, "Metric", "enum.Enum")
+      .value("negative_binomial", Metric::negative_binomial)
+      .value("euclidean", Metric::euclidean)
+      .value("log_euclidean", Metric::log_euclidean)
+      .finalize();
+  module.def(
+      "variable_genes",
+      [](const Counts& counts, const Array<double>& depths, std::int64_t count,
+         const Execution& execution) {
+        return to_array(without_gil(
+            [&] { return variable_genes(counts.view, to_vector(depths), count, execution); }));
+      },
+      "counts"_a, "depths"_a, "count"_a, "execution"_a);
+  py::class_<CellSpace>(module, "CellSpace")
+      .def(py::init([](const Counts& sample, const Array<double>& depths, Metric metric,
+                       int num_components, double dispersion, double pseudocount,
+                       std::uint64_t seed, const Execution& execution) {
+             const SpaceOptions options{metric, num_components, dispersion, pseudocount, seed};
+             return without_gil(
+                 [&] { return CellSpace(sample.view, to_vector(depths), options, execution); });
+           }),
+           "sample"_a, "depths"_a, "metric"_a, "num_components"_a, "dispersion"_a, "pseudocount"_a,
+           "seed"_a, "execution"_a)
+      .def_property_readonly("num_dimensions", &CellSpace::num_dimensions)
+      .def_property_readonly("paired", &CellSpace::paired)
+      .def(
+          "locate",
+          [](const CellSpace& space, const Counts& counts, const Array<double>& depths,
+             const Execution& execution) {
+            return to_array(without_gil([&] {
+                              return space.locate(counts.view, to_vector(depths), execution);
+                            }),
+                            {counts.view.num_cells, space.num_dimensions()});
+          },
+          "counts"_a, "depths"_a, "execution"_a);
+}
+
+void bind_graph(py::module_& module) {
+  py::class_<Neighbours>(module, "Neighbours")
+      .def_readonly("num_neighbours", &Neighbours::num_neighbours)
+      .def_property_readonly("cells", array_of(&Neighbours::cells))
+      .def_property_readonly("distances", array_of(&Neighbours::distances));
+  module.def(
+      "find_neighbours",
+      [](const Array<float>& values, bool paired, int num_neighbours, std::uint64_t seed,
+         const Execution& execution, std::int64_t num_candidates) {
+        const PointsView points = as_points(values, paired);
+        return without_gil([&] {
+          return find_neighbours(points, {num_neighbours, num_candidates, seed}, execution);
+        });
+      },
+      "points"_a, "paired"_a, "num_neighbours"_a, "seed"_a, "execution"_a,
+      "num_candidates"_a = NeighbourOptions().num_candidates);
+  py::class_<Affinities>(module, "Affinities")
+      .def(py::init([](const Array<std::int64_t>& offsets, const Array<std::int32_t>& cells,
+                       const Array<float>& values) {
+             return Affinities{to_vector(offsets), to_vector(cells), to_vector(values)};
+           }),
+           "offsets"_a, "cells"_a, "values"_a)
+      .def_property_readonly("offsets", array_of(&Affinities::offsets))
+      .def_property_readonly("cells", array_of(&Affinities::cells))
+      .def_property_readonly("values", array_of(&Affinities::values));
+  module.def("calibrate", &calibrate, "neighbours"_a, "perplexity"_a, "execution"_a,
+             py::call_guard<py::gil_scoped_release>());
+}
+
+void bind_layout(py::module_& module) {
+  module.def(
+      "circle_start",
+      [](const Array<double>& turns, std::uint64_t seed) {
+        return as_pairs(circle_start(to_vector(turns), seed));
+      },
+      "turns"_a, "seed"_a);
+  module.def(
+      "principal_start",
+      [](const Array<float>& values, bool paired, std::uint64_t seed, const Execution& execution) {
+        const PointsView points = as_points(values, paired);
+        return as_pairs(without_gil([&] { return principal_start(points, seed, execution); }));
+      },
+      "points"_a, "paired"_a, "seed"_a, "execution"_a);
+  py::native_enum<Repulsion>(module, "Repulsion", "enum.Enum")
+      .value("auto", Repulsion::automatic)
+      .value("exact", Repulsion::exact)
+      .value("interpolated", Repulsion::interpolated)
+      .finalize();
+  py::class_<TsneOptions>(module, "TsneOptions")
+      .def(py::init<>())
+      .def_readwrite("early_iterations", &TsneOptions::early_iterations)
+      .def_readwrite("iterations", &TsneOptions::iterations)
+      .def_readwrite("early_exaggeration", &TsneOptions::early_exaggeration)
+      .def_readwrite("exaggeration", &TsneOptions::exaggeration)
+      .def_readwrite("repulsion", &TsneOptions::repulsion)
+      .def_readwrite("seed", &TsneOptions::seed);
+  py::class_<Tsne>(module, "Tsne")
+      .def(py::init([](const Affinities& affinities, const Array<float>& start,
+                       const TsneOptions& options, const Execution& execution) {
+             return without_gil(
+                 [&] { return Tsne(affinities, to_vector(start), options, execution); });
+           }),
+           "affinities"_a, "start"_a, "options"_a, "execution"_a)
+      .def("run", &Tsne::run, "count"_a, "execution"_a, py::call_guard<py::gil_scoped_release>())
+      .def("positions", [](const Tsne& tsne) { return as_pairs(tsne.positions()); })
+      .def(
+          "objective",
+          [](const Tsne& tsne, const Execution& execution) {
+            TsneObjective result = without_gil([&] { return tsne.objective(execution); });
+            return std::pair(result.divergence, as_pairs(std::move(result.gradient)));
+          },
+          "execution"_a);
+}
+
+}  // namespace
+
+void bind_embedding(py::module_& module) {
+  bind_space(module);
+  bind_graph(module);
+  bind_layout(module);
+}
+
+}  // namespace neurocensus::bindings

@@ -1,0 +1,64 @@
+#include "neurocensus/factors.hpp"
+
+#include "convert.hpp"
+
+namespace neurocensus::bindings {
+
+void bind_factors(py::module_& module) {
+  using py::literals::operator""_a;
+  py::class_<FactorOptions>(module, "FactorOptions")
+      .def(py::init<>())
+      .def_readwrite("num_factors", &FactorOptions::num_factors)
+      .def_readwrite("dispersion", &FactorOptions::dispersion)
+      .def_readwrite("penalty", &FactorOptions::penalty)
+      .def_readwrite("max_iterations", &FactorOptions::max_iterations)
+      .def_readwrite("tolerance", &FactorOptions::tolerance)
+      .def_readwrite("seed", &FactorOptions::seed);
+  py::class_<FactorCells>(module, "FactorCells")
+      .def(py::init([](const Counts& counts, const Array<double>& depths,
+                       const Array<std::int32_t>& groups) {
+             return FactorCells{counts.view, to_vector(depths), to_vector(groups)};
+           }),
+           "counts"_a, "depths"_a, "groups"_a, py::keep_alive<1, 2>());
+  py::class_<LatentFactors>(module, "LatentFactors")
+      .def(py::init([](const FactorCells& cells, const FactorOptions& options,
+                       const Execution& execution) {
+             return without_gil([&] { return fit_factors(cells, options, execution); });
+           }),
+           "cells"_a, "options"_a, "execution"_a)
+      .def_readonly("converged", &LatentFactors::converged)
+      .def("objective", [](const LatentFactors& fit) { return to_array(fit.objective); })
+      .def("factors",
+           [](const LatentFactors& fit) {
+             const int count = fit.model.options.num_factors;
+             return to_array(fit.factors,
+                             {static_cast<py::ssize_t>(fit.factors.size()) / count, count});
+           })
+      .def("weights",
+           [](const LatentFactors& fit) {
+             return to_array(fit.model.weights,
+                             {fit.model.num_genes, fit.model.options.num_factors});
+           })
+      .def("intercepts",
+           [](const LatentFactors& fit) {
+             return to_array(fit.model.intercepts, {fit.model.num_genes, fit.model.num_groups});
+           })
+      .def(
+          "score",
+          [](const LatentFactors& fit, const FactorCells& cells, const Execution& execution) {
+            return to_array(without_gil([&] { return score_factors(fit.model, cells, execution); }),
+                            {cells.counts.num_cells, fit.model.options.num_factors});
+          },
+          "cells"_a, "execution"_a);
+  module.def(
+      "rank_correlations",
+      [](const Counts& counts, const Array<double>& depths, const Array<double>& values,
+         const Execution& execution) {
+        return to_array(without_gil([&] {
+          return rank_correlations(counts.view, to_vector(depths), to_vector(values), execution);
+        }));
+      },
+      "counts"_a, "depths"_a, "values"_a, "execution"_a);
+}
+
+}  // namespace neurocensus::bindings

@@ -1,0 +1,181 @@
+#pragma once
+
+// nbtSNE: a two-dimensional map of cells (Harris et al. 2018).
+//
+// `nbtsne` does everything. Its stages are open too, for counts that come in blocks, or for
+// neighbours found elsewhere:
+//
+//   variable_genes -> CellSpace -> find_neighbours -> calibrate -> Tsne
+//
+// Bad arguments throw `std::invalid_argument`.
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "neurocensus/counts.hpp"
+#include "neurocensus/execution.hpp"
+
+namespace neurocensus {
+
+/// How two cells' depth-scaled counts x are compared.
+enum class Metric : std::uint8_t {
+  /// The sum over genes of (x_i - x_j)(ln p_i - ln p_j), with p = x/(x + r). When denoising, the
+  /// squared distance after 2 sqrt(r) asinh(sqrt(x/r)), which it approaches for near cells, with
+  /// genes and components weighted by their noise.
+  negative_binomial,
+  euclidean,      ///< The squared distance between the x.
+  log_euclidean,  ///< The squared distance between the ln(1 + x).
+};
+
+struct SpaceOptions {
+  Metric metric = Metric::negative_binomial;
+  /// Principal components kept. More resolve more types, and let in more noise. 0 turns denoising
+  /// off, as in the article, and costs one or two floats for every gene of every cell.
+  int num_components = 50;
+  double dispersion = 2;  ///< The negative binomial's r: variance is m + m^2/r.
+  /// Added to x in the negative binomial metric. This is Anscombe's value; the article has 0.1.
+  double pseudocount = 0.375;
+  std::uint64_t seed = 0;
+};
+
+/// Borrowed coordinates, one row per cell.
+struct PointsView {
+  const float* values = nullptr;
+  std::int64_t num_cells = 0;
+  std::int64_t num_dimensions = 0;
+  /// If true a row is [a, b], and the distance is (a_i - a_j).(b_i - b_j), where b grows with a.
+  /// Otherwise it is the squared Euclidean distance.
+  bool paired = false;
+};
+
+/// Up to `count` genes that vary most beyond counting noise, in increasing order.
+///
+/// Here and below, `depths` holds each cell's total count divided by the mean total.
+[[nodiscard]] std::vector<std::int32_t> variable_genes(const CountsView& counts,
+                                                       const std::vector<double>& depths,
+                                                       std::int64_t count,
+                                                       const Execution& execution = {});
+
+/// Turns counts into the coordinates in which neighbours are sought.
+class CellSpace {
+ public:
+  /// Learns the principal components, if any, from `sample`. Some 30,000 cells are plenty.
+  CellSpace(const CountsView& sample, const std::vector<double>& depths,
+            const SpaceOptions& options = {}, const Execution& execution = {});
+
+  [[nodiscard]] std::int64_t num_dimensions() const;
+  [[nodiscard]] bool paired() const;  ///< See `PointsView`.
+
+  /// Cells x `num_dimensions()` coordinates for any cells with the sample's genes.
+  [[nodiscard]] std::vector<float> locate(const CountsView& counts,
+                                          const std::vector<double>& depths,
+                                          const Execution& execution = {}) const;
+
+ private:
+  SpaceOptions options_;
+  std::int64_t num_genes_;
+  std::vector<float> axes_;
+  std::vector<float> centre_;
+};
+
+struct NeighbourOptions {
+  int num_neighbours = 45;  ///< Lowered to the number of other cells. Use 3 x perplexity.
+  /// Cells compared with each cell. Time grows in step; the search is exact with no more cells.
+  std::int64_t num_candidates = 12000;
+  std::uint64_t seed = 0;
+};
+
+/// Cells x `num_neighbours` tables, nearest first. No cell is its own neighbour.
+struct Neighbours {
+  std::int64_t num_cells = 0;
+  int num_neighbours = 0;
+  std::vector<std::int32_t> cells;
+  std::vector<float> distances;  ///< Squared distances, or divergences.
+};
+
+[[nodiscard]] Neighbours find_neighbours(const PointsView& points,
+                                         const NeighbourOptions& options = {},
+                                         const Execution& execution = {});
+
+/// A symmetric sparse matrix of probabilities that sum to 1, as CSR.
+struct Affinities {
+  std::vector<std::int64_t> offsets;
+  std::vector<std::int32_t> cells;
+  std::vector<float> values;
+};
+
+/// Scales each cell's exp(-lambda distance) to the given perplexity, and symmetrises.
+[[nodiscard]] Affinities calibrate(const Neighbours& neighbours, double perplexity,
+                                   const Execution& execution = {});
+
+/// A start with each cell on the unit circle, at 2 pi x its entry of `turns`, slightly jittered.
+[[nodiscard]] std::vector<float> circle_start(const std::vector<double>& turns, std::uint64_t seed);
+
+/// A start from the first two principal components of `points`.
+[[nodiscard]] std::vector<float> principal_start(const PointsView& points, std::uint64_t seed,
+                                                 const Execution& execution = {});
+
+/// How the forces between all pairs of cells are summed.
+enum class Repulsion : std::uint8_t {
+  automatic,     ///< Exact up to 3,000 cells.
+  exact,         ///< Time grows with the square of the number of cells.
+  interpolated,  ///< Cubic splines on a grid, convolved by FFT. Time grows in step with cells.
+};
+
+struct TsneOptions {
+  int early_iterations = 250;      ///< With exaggerated attraction, while groups find their places.
+  int iterations = 500;            ///< After those.
+  double early_exaggeration = 12;  ///< Factor on the attraction in the early iterations.
+  double exaggeration = 1;         ///< The same afterwards. Higher values tighten the groups.
+  Repulsion repulsion = Repulsion::automatic;
+  std::uint64_t seed = 0;
+};
+
+struct TsneObjective {
+  double divergence = 0;        ///< Kullback-Leibler, from the affinities to the map's, in nats.
+  std::vector<float> gradient;  ///< Cells x 2.
+};
+
+/// Minimises the t-SNE objective. It may be run in several goes, with the same result as in one.
+class Tsne {
+ public:
+  /// `start` is cells x 2. Nothing is borrowed.
+  Tsne(const Affinities& affinities, const std::vector<float>& start,
+       const TsneOptions& options = {}, const Execution& execution = {});
+  Tsne(Tsne&& other) noexcept;
+  Tsne& operator=(Tsne&& other) noexcept;
+  ~Tsne();
+
+  /// Takes `count` more steps, or all that remain if it is negative.
+  void run(int count = -1, const Execution& execution = {});
+
+  [[nodiscard]] std::vector<float> positions() const;  ///< Cells x 2.
+  [[nodiscard]] TsneObjective objective(const Execution& execution = {}) const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+struct NbtsneOptions {
+  std::vector<std::int32_t> genes;  ///< Empty chooses `num_genes` by `variable_genes`.
+  std::int64_t num_genes = 2000;
+  /// Each cell's cluster, numbered from 0 in the tree's leaf order, for the circular start. Empty
+  /// starts from principal components.
+  std::vector<std::int32_t> clusters;
+  double perplexity = 15;  ///< Effective neighbours per cell. Time and memory grow in step.
+  SpaceOptions space;
+  TsneOptions tsne;
+};
+
+struct CellMap {
+  std::vector<float> positions;  ///< Cells x 2; NaN for a cell with no counts.
+  double divergence = 0;
+};
+
+/// Maps cells from their raw counts, which are borrowed for the call.
+[[nodiscard]] CellMap nbtsne(const CountsView& counts, const NbtsneOptions& options = {},
+                             const Execution& execution = {});
+
+}  // namespace neurocensus

@@ -1,0 +1,69 @@
+#pragma once
+
+// Negative binomial latent factors: continuous axes of variation (Harris et al. 2018).
+//
+// Cell c's count of gene g, divided by its depth, is x. It has mean r exp(eta), where eta = b_g +
+// the sum over f of W_gf F_cf. The fit maximises the sum of x eta - (x + r) ln(1 + exp eta), less
+// penalty (|W|^2 + |F|^2).
+//
+// Bad arguments throw `std::invalid_argument`.
+
+#include <cstdint>
+#include <vector>
+
+#include "neurocensus/counts.hpp"
+#include "neurocensus/execution.hpp"
+
+namespace neurocensus {
+
+struct FactorOptions {
+  int num_factors = 1;
+  double dispersion = 2;  ///< The negative binomial's r: variance is m + m^2/r.
+  double penalty = 50;    ///< Higher values shrink the factors, and weak ones to zero.
+  int max_iterations = 200;
+  double tolerance = 1e-4;  ///< Stops when an iteration gains less, in nats per cell.
+  std::uint64_t seed = 0;
+};
+
+/// Cells to be fitted or scored. The counts are borrowed for the call.
+struct FactorCells {
+  CountsView counts;
+  std::vector<double> depths;  ///< Each cell's total count divided by the mean total.
+  /// Each cell's group, from 0. Groups have their own intercepts, which leaves the factors to
+  /// describe variation within them. Empty is one group.
+  std::vector<std::int32_t> groups;
+};
+
+struct FactorModel {
+  FactorOptions options;
+  std::int64_t num_genes = 0;
+  std::int64_t num_groups = 0;
+  std::vector<double> intercepts;  ///< b, genes x groups.
+  std::vector<double> weights;     ///< W, genes x factors.
+};
+
+/// Factors are uncorrelated and come by falling variance. The sign of each is such that the cubes
+/// of its weights sum to a positive number: the genes that follow it most closely rise with it.
+struct LatentFactors {
+  FactorModel model;
+  std::vector<double> factors;    ///< F, cells x factors.
+  std::vector<double> objective;  ///< After each iteration. It never falls.
+  bool converged = false;
+};
+
+/// Fits by alternating damped Newton steps. Time grows with cells x genes, memory with non-zeros.
+[[nodiscard]] LatentFactors fit_factors(const FactorCells& cells, const FactorOptions& options = {},
+                                        const Execution& execution = {});
+
+/// The best factors, cells x factors, for any cells with the model's genes and groups.
+[[nodiscard]] std::vector<double> score_factors(const FactorModel& model, const FactorCells& cells,
+                                                const Execution& execution = {});
+
+/// Each gene's Spearman correlation, across cells, between count/depth and `values`. NaN for a
+/// gene that does not vary.
+[[nodiscard]] std::vector<double> rank_correlations(const CountsView& counts,
+                                                    const std::vector<double>& depths,
+                                                    const std::vector<double>& values,
+                                                    const Execution& execution = {});
+
+}  // namespace neurocensus

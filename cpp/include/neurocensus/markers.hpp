@@ -1,0 +1,42 @@
+#pragma once
+
+// Marker genes by effect size. Bad arguments throw `std::invalid_argument`.
+
+#include <cstdint>
+#include <vector>
+
+#include "neurocensus/counts.hpp"
+#include "neurocensus/execution.hpp"
+
+namespace neurocensus {
+
+/// Sums of x = count/depth and y = ln(1 + x) over the cells of each group. Tables are groups x
+/// genes. Cells may be added in blocks of any size, with the same result.
+struct GroupMoments {
+  GroupMoments(std::int64_t group_count, std::int64_t gene_count);
+
+  /// `depths` holds each cell's total count divided by the mean total. Cells whose group is
+  /// negative are left out.
+  void add(const CountsView& counts, const std::vector<double>& depths,
+           const std::vector<std::int32_t>& groups, const Execution& execution = {});
+
+  std::int64_t num_genes;
+  std::vector<double> cells;     ///< In each group.
+  std::vector<double> detected;  ///< Cells with x > 0.
+  std::vector<double> sums;
+  std::vector<double> squares;
+  std::vector<double> log_sums;
+  std::vector<double> log_squares;
+};
+
+/// Cohen's d of ln(1 + x) between a group and each other group in turn, as groups x genes tables.
+/// Every other group counts alike, whatever its size. NaN for a group with no cells or no others.
+struct MarkerEffects {
+  std::vector<float> mean;
+  std::vector<float> least;  ///< Positive only for a gene that is higher than in every other group.
+};
+
+[[nodiscard]] MarkerEffects marker_effects(const GroupMoments& moments,
+                                           const Execution& execution = {});
+
+}  // namespace neurocensus

@@ -1,0 +1,131 @@
+#include "embedding/sparse.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "runtime/math.hpp"
+#include "runtime/random.hpp"
+
+namespace neurocensus::embedding {
+
+void check_depths(const std::vector<double>& depths, std::int64_t num_cells) {
+  require(length(depths) == num_cells, "There must be one depth for each cell.");
+  require(std::all_of(depths.begin(), depths.end(),
+                      [](double depth) { return depth > 0 && std::isfinite(depth); }),
+          "Depths must be positive. Leave out cells that have no counts.");
+}
+
+void check_dispersion(double dispersion) {
+  require(dispersion >= 1e-3 && dispersion <= 1e6, "dispersion must be between 0.001 and 1e6.");
+}
+
+void check_points(const PointsView& points) {
+  constexpr std::int64_t limit = std::numeric_limits<std::int32_t>::max();
+  require(points.num_cells >= 0 && points.num_cells <= limit, "There must be under 2^31 cells.");
+  require(points.num_dimensions > 0 && (!points.paired || points.num_dimensions % 2 == 0),
+          "Points need at least one dimension, and an even number if they are paired.");
+  require(std::all_of(points.values, points.values + points.num_cells * points.num_dimensions,
+                      [](float value) { return std::abs(value) <= 1e14F; }),
+          "Coordinates must be finite, and at most 1e14 in size.");
+}
+
+std::vector<std::int32_t> spaced_sample(std::int64_t total, std::int64_t count,
+                                        std::uint64_t seed) {
+  count = std::min(count, total);
+  std::vector<std::int32_t> sample(count);
+  Random random(seed, total);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t first = i * total / count;
+    sample[i] = static_cast<std::int32_t>(first + random.below((i + 1) * total / count - first));
+  }
+  return sample;
+}
+
+Grouping::Grouping(const std::vector<std::int32_t>& labels, std::int64_t num_groups)
+    : offsets(num_groups + 1) {
+  for (const std::int32_t label : labels) {
+    require(label < num_groups, "A label is not below the number of groups.");
+    if (label >= 0) ++offsets[label + 1];
+  }
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  items.resize(offsets.back());
+  std::vector<std::int64_t> next = offsets;
+  for (std::int32_t item = 0; item < length(labels); ++item) {
+    if (labels[item] >= 0) items[next[labels[item]]++] = item;
+  }
+}
+
+SparseRows SparseRows::transposed() const {
+  SparseRows result{num_rows(), std::vector<std::int64_t>(num_columns + 1),
+                    std::vector<std::int32_t>(columns.size()), std::vector<float>(values.size())};
+  for (const std::int32_t column : columns) ++result.offsets[column + 1];
+  std::partial_sum(result.offsets.begin(), result.offsets.end(), result.offsets.begin());
+  std::vector<std::int64_t> next = result.offsets;
+  for (std::int32_t i = 0; i < num_rows(); ++i) {
+    for (std::int64_t entry = offsets[i]; entry < offsets[i + 1]; ++entry) {
+      const std::int64_t target = next[columns[entry]]++;
+      result.columns[target] = i;
+      result.values[target] = values[entry];
+    }
+  }
+  return result;
+}
+
+ColumnMoments column_moments(const SparseRows& rows) {
+  ColumnMoments moments{std::vector<double>(rows.num_columns),
+                        std::vector<double>(rows.num_columns)};
+  auto& [means, variances] = moments;
+  for (std::size_t entry = 0; entry < rows.values.size(); ++entry) {
+    const double value = rows.values[entry];
+    means[rows.columns[entry]] += value;
+    variances[rows.columns[entry]] += value * value;
+  }
+  const auto size = static_cast<double>(std::max<std::int64_t>(rows.num_rows(), 1));
+  for (std::int64_t j = 0; j < rows.num_columns; ++j) {
+    means[j] /= size;
+    variances[j] = std::max(0.0, variances[j] / size - means[j] * means[j]);
+  }
+  return moments;
+}
+
+Transform stabiliser(double r, double pseudocount) {
+  const auto raw = [=](double x) {
+    const double ratio = (x + pseudocount) / r;
+    return 2 * std::sqrt(r) * portable::log(std::sqrt(ratio) + std::sqrt(1 + ratio));
+  };
+  return [raw, zero = raw(0)](double x) { return raw(x) - zero; };
+}
+
+void transform_row(Row row, double depth, const Transform& transform, float* out) {
+  std::array<float, 32> known{};  // Most counts are small whole numbers.
+  for (std::int64_t i = 0; i < row.size; ++i) {
+    const auto whole = static_cast<std::size_t>(row.values[i]);
+    const bool small = whole < known.size() && static_cast<float>(whole) == row.values[i];
+    if (small && known[whole] != 0) {
+      out[i] = known[whole];
+    } else {
+      out[i] = static_cast<float>(transform(row.values[i] / depth));
+      if (small) known[whole] = out[i];
+    }
+  }
+}
+
+SparseRows transform_cells(const RowReader& reader, const std::vector<std::int32_t>& cells,
+                           const std::vector<double>& depths, const Transform& transform,
+                           const Runner& runner) {
+  SparseRows rows{reader.num_genes(), std::vector<std::int64_t>(cells.size() + 1), {}, {}};
+  for_cells(reader, cells, runner,
+            [&](std::int64_t i, Row row, int) { rows.offsets[i + 1] = row.size; });
+  std::partial_sum(rows.offsets.begin(), rows.offsets.end(), rows.offsets.begin());
+  rows.columns.resize(rows.offsets.back());
+  rows.values.resize(rows.offsets.back());
+  for_cells(reader, cells, runner, [&](std::int64_t i, Row row, int) {
+    std::copy_n(row.genes, row.size, rows.columns.data() + rows.offsets[i]);
+    transform_row(row, depths[cells[i]], transform, rows.values.data() + rows.offsets[i]);
+  });
+  return rows;
+}
+
+}  // namespace neurocensus::embedding

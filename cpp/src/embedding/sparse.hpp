@@ -1,0 +1,113 @@
+#pragma once
+
+// What maps and latent factors share: argument checks, and a sparse matrix of their own.
+
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+#include "counts/rows.hpp"
+#include "neurocensus/embedding.hpp"
+#include "runtime/runner.hpp"
+
+namespace neurocensus::embedding {
+
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+/// Throws unless there is one positive, finite depth per cell.
+void check_depths(const std::vector<double>& depths, std::int64_t num_cells);
+
+/// Throws unless r is in the range where single precision holds.
+void check_dispersion(double dispersion);
+
+/// Throws unless the shape is sound and no squared distance can overflow.
+void check_points(const PointsView& points);
+
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+template <class T>
+std::int64_t length(const std::vector<T>& values) {
+  return static_cast<std::int64_t>(values.size());
+}
+
+/// 0, 1, ..., count - 1.
+inline std::vector<std::int32_t> sequence(std::int64_t count) {
+  std::vector<std::int32_t> values(count);
+  std::iota(values.begin(), values.end(), 0);
+  return values;
+}
+
+/// At most `count` of 0, 1, ..., total - 1: one at random from each of equal runs.
+std::vector<std::int32_t> spaced_sample(std::int64_t total, std::int64_t count, std::uint64_t seed);
+
+/// Items sorted by group. Those of group k are at [offsets[k], offsets[k + 1]), in order.
+struct Grouping {
+  std::vector<std::int32_t> items;
+  std::vector<std::int64_t> offsets;
+
+  /// Items whose label is negative are left out.
+  Grouping(const std::vector<std::int32_t>& labels, std::int64_t num_groups);
+  [[nodiscard]] std::int64_t num_groups() const { return length(offsets) - 1; }
+  [[nodiscard]] std::int64_t size(std::int64_t k) const { return offsets[k + 1] - offsets[k]; }
+};
+
+/// CSR with 64-bit offsets.
+struct SparseRows {
+  std::int64_t num_columns = 0;
+  std::vector<std::int64_t> offsets{0};
+  std::vector<std::int32_t> columns;
+  std::vector<float> values;
+
+  [[nodiscard]] std::int64_t num_rows() const { return length(offsets) - 1; }
+  [[nodiscard]] Row row(std::int64_t i) const {
+    return {columns.data() + offsets[i], values.data() + offsets[i], offsets[i + 1] - offsets[i]};
+  }
+  [[nodiscard]] CountsView view() const {
+    return {num_rows(), num_columns, Layout::csr, values, columns, offsets};
+  }
+  [[nodiscard]] SparseRows transposed() const;
+};
+
+struct ColumnMoments {
+  std::vector<double> means;
+  std::vector<double> variances;
+};
+
+ColumnMoments column_moments(const SparseRows& rows);
+
+/// A function of a scaled count that keeps 0 at 0.
+using Transform = std::function<double(double)>;
+
+inline double unchanged(double x) { return x; }
+
+/// 2 sqrt(r) asinh(sqrt((x + pseudocount)/r)), under which negative binomial noise has a variance
+/// near 1 at any high mean, less its value at 0.
+Transform stabiliser(double r, double pseudocount);
+
+/// Writes `transform(count/depth)` for each entry of a cell.
+void transform_row(Row row, double depth, const Transform& transform, float* out);
+
+/// The given cells, in that order, with each count replaced by `transform(count/depths[cell])`.
+SparseRows transform_cells(const RowReader& reader, const std::vector<std::int32_t>& cells,
+                           const std::vector<double>& depths, const Transform& transform,
+                           const Runner& runner);
+
+/// Calls `body(i, row, thread)` with the counts of each `cells[i]`, in parallel.
+template <class Body>
+void for_cells(const RowReader& reader, const std::vector<std::int32_t>& cells,
+               const Runner& runner, const Body& body) {
+  std::vector<RowReader::Buffer> buffers(runner.num_threads());
+  runner.for_ranges(length(cells), 64, [&](std::int64_t begin, std::int64_t end, int thread) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      body(i, reader.read(cells[i], buffers[thread]), thread);
+    }
+  });
+}
+
+}  // namespace neurocensus::embedding

@@ -1,0 +1,286 @@
+#include "neurocensus/factors.hpp"
+
+#include <Eigen/Eigenvalues>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "embedding/components.hpp"
+#include "factors/regression.hpp"
+#include "runtime/math.hpp"
+
+namespace neurocensus {
+namespace factors {
+namespace {
+
+using namespace embedding;  // NOLINT(google-build-using-namespace)
+using Eigen::MatrixXd;
+
+constexpr int max_factors = 100;
+constexpr int scoring_steps = 30;
+
+void check(const FactorOptions& options) {
+  require(options.num_factors >= 1 && options.num_factors <= max_factors,
+          "The number of factors must be between 1 and 100.");
+  check_dispersion(options.dispersion);
+  require(options.penalty >= 1e-3 && options.penalty <= 1e9,
+          "penalty must be between 0.001 and 1e9.");
+  require(options.max_iterations >= 1, "There must be at least one iteration.");
+  require(options.tolerance >= 0, "tolerance must not be negative.");
+}
+
+std::vector<std::int32_t> checked_groups(const FactorCells& cells) {
+  check_depths(cells.depths, cells.counts.num_cells);
+  if (cells.groups.empty()) return std::vector<std::int32_t>(cells.counts.num_cells);
+  require(length(cells.groups) == cells.counts.num_cells &&
+              *std::min_element(cells.groups.begin(), cells.groups.end()) >= 0,
+          "There must be one group, numbered from 0, for each cell.");
+  return cells.groups;
+}
+
+/// Rotates the rows of both alike, so that those of the first are orthogonal, longest first.
+void orthogonalise(Eigen::Ref<MatrixXd> first, Eigen::Ref<MatrixXd> second) {
+  // Eigen's blocked products follow the processor's cache sizes, and round accordingly.
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(first.lazyProduct(first.transpose()).eval());
+  const MatrixXd rotation = solver.eigenvectors().rowwise().reverse().transpose();
+  first = rotation.lazyProduct(first).eval();
+  second = rotation.lazyProduct(second).eval();
+}
+
+/// Regresses cells on the weights of a model.
+class CellFitter {
+ public:
+  CellFitter(const FactorModel& model, const Runner& runner)
+      : runs_{0, round_up(model.num_genes, kernels::Factors::padding)},
+        weights_(Eigen::MatrixXf::Zero(runs_[1], model.options.num_factors)),
+        offsets_(Eigen::MatrixXf::Constant(runs_[1], model.num_groups, absent)),
+        regressions_(runner.num_threads(), Regression(model.options, runner.instruction_set())) {
+    const auto by_gene = [&](const std::vector<double>& table, std::int64_t width) {
+      return MatrixXd::Map(table.data(), width, model.num_genes).transpose().cast<float>().eval();
+    };
+    weights_.topRows(model.num_genes) = by_gene(model.weights, weights_.cols());
+    offsets_.topRows(model.num_genes) = by_gene(model.intercepts, model.num_groups);
+  }
+
+  double improve(Row counts, std::int32_t group, int max_steps, double* factors, int thread) {
+    Eigen::Matrix<double, 1, 1> intercept(0.0);
+    auto slopes = Eigen::VectorXd::Map(factors, weights_.cols());
+    const Design design{offsets_.col(group).data(), &weights_, &runs_, false};
+    return regressions_[thread].improve(design, counts, max_steps, intercept, slopes);
+  }
+
+ private:
+  std::vector<std::int64_t> runs_;
+  Eigen::MatrixXf weights_;
+  Eigen::MatrixXf offsets_;
+  std::vector<Regression> regressions_;
+};
+
+/// The alternating fit. Cells are held in order of their group.
+class Fit {
+ public:
+  Fit(const FactorCells& cells, const FactorOptions& options, const Runner& runner)
+      : runner_(runner),
+        groups_(checked_groups(cells)),
+        grouping_(groups_, 1 + std::int64_t{*std::max_element(groups_.begin(), groups_.end())}),
+        model_{options, cells.counts.num_genes, grouping_.num_groups(), {}, {}} {
+    const RowReader reader(cells.counts);
+    start_factors(reader, cells.depths);
+    by_cell_ = transform_cells(reader, grouping_.items, cells.depths, unchanged, runner);
+    lay_out_cells();
+    start_intercepts();
+  }
+
+  LatentFactors run() {
+    const FactorOptions& options = model_.options;
+    LatentFactors result;
+    for (int iteration = 0; iteration < options.max_iterations && !result.converged; ++iteration) {
+      runner_.report("Fitting latent factors", iteration, 0);
+      improve_genes();
+      const double likelihood = improve_cells();
+      rebalance();
+      const double objective =
+          likelihood - options.penalty * (weights().squaredNorm() + factors_.squaredNorm());
+      if (iteration > 0) {
+        const double gain = objective - result.objective.back();
+        result.converged = gain <= options.tolerance * static_cast<double>(size());
+        if (gain < 0) break;  // Only rounding is left; the iteration before stands.
+      }
+      result.objective.push_back(objective);
+      result.model = model_;
+      result.factors.resize(factors_.size());
+      auto given = MatrixXd::Map(result.factors.data(), factors_.rows(), size());
+      given(Eigen::all, grouping_.items) = factors_;
+    }
+    return result;
+  }
+
+ private:
+  [[nodiscard]] std::int64_t size() const { return length(groups_); }
+  Eigen::Map<MatrixXd> weights() {
+    return {model_.weights.data(), model_.options.num_factors, model_.num_genes};
+  }
+  Eigen::Map<MatrixXd> intercepts() {
+    return {model_.intercepts.data(), model_.num_groups, model_.num_genes};
+  }
+
+  /// Principal components of ln(x + r), which is ln(1 + x/r) and a constant.
+  void start_factors(const RowReader& reader, const std::vector<double>& depths) {
+    const FactorOptions& options = model_.options;
+    const auto logarithm = [&](double x) { return portable::log(1 + x / options.dispersion); };
+    const Components components =
+        principal_components(transform_cells(reader, grouping_.items, depths, logarithm, runner_),
+                             grouping_.offsets, options.num_factors, options.seed, runner_);
+    const auto leading = [&](const std::vector<float>& table) {
+      return Eigen::MatrixXf::Map(table.data(), components.width, length(table) / components.width)
+          .topRows(options.num_factors)
+          .cast<double>()
+          .eval();
+    };
+    factors_ = leading(components.scores);
+    model_.weights.resize(model_.num_genes * options.num_factors);
+    model_.intercepts.resize(model_.num_genes * model_.num_groups);
+    weights() = leading(components.axes);
+    rebalance();
+  }
+
+  /// Gives each cell its place among a gene's observations, where each group's run is padded.
+  void lay_out_cells() {
+    for (std::int64_t k = 0; k < model_.num_groups; ++k) {
+      runs_.push_back(runs_.back() + round_up(grouping_.size(k), kernels::Factors::padding));
+      offsets_.resize(runs_.back(), absent);
+      for (std::int64_t i = 0; i < grouping_.size(k); ++i) {
+        places_.push_back(static_cast<std::int32_t>(runs_[k] + i));
+        offsets_[places_.back()] = 0;
+      }
+    }
+    by_gene_ = by_cell_.transposed();
+    for (std::int32_t& cell : by_gene_.columns) cell = places_[cell];
+  }
+
+  void start_intercepts() {
+    intercepts().setConstant(1e-4);
+    for (std::int64_t k = 0; k < model_.num_groups; ++k) {
+      for (std::int64_t i = grouping_.offsets[k]; i < grouping_.offsets[k + 1]; ++i) {
+        const Row row = by_cell_.row(i);
+        for (std::int64_t j = 0; j < row.size; ++j) intercepts()(k, row.genes[j]) += row.values[j];
+      }
+      intercepts().row(k) /= static_cast<double>(grouping_.size(k) + 1) * model_.options.dispersion;
+    }
+    for (double& intercept : model_.intercepts) intercept = portable::log(intercept);
+  }
+
+  void improve_genes() {
+    Eigen::MatrixXf predictors = Eigen::MatrixXf::Zero(runs_.back(), factors_.rows());
+    predictors(places_, Eigen::all) = factors_.transpose().cast<float>();
+    const Design design{offsets_.data(), &predictors, &runs_, true};
+    std::vector regressions(runner_.num_threads(),
+                            Regression(model_.options, runner_.instruction_set()));
+    runner_.for_ranges(model_.num_genes, 8, [&](std::int64_t begin, std::int64_t end, int thread) {
+      for (std::int64_t gene = begin; gene < end; ++gene) {
+        regressions[thread].improve(design, by_gene_.row(gene), 1, intercepts().col(gene),
+                                    weights().col(gene));
+      }
+    });
+  }
+
+  /// Returns the log-likelihood, without the penalty.
+  double improve_cells() {
+    CellFitter fitter(model_, runner_);
+    std::vector<double> terms(size());
+    runner_.for_ranges(size(), 64, [&](std::int64_t begin, std::int64_t end, int thread) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        terms[i] = fitter.improve(by_cell_.row(i), groups_[grouping_.items[i]], 1,
+                                  factors_.col(i).data(), thread);
+      }
+    });
+    return std::accumulate(terms.begin(), terms.end(), 0.0) +
+           model_.options.penalty * factors_.squaredNorm();
+  }
+
+  /// Moves to the W, F and b of least penalty among those that give the same eta: F is centred,
+  /// and W'F is split evenly by its singular values. Alternating steps would take long to do so.
+  void rebalance() {
+    for (std::int64_t k = 0; k < model_.num_groups; ++k) {
+      if (grouping_.size(k) == 0) continue;
+      auto group = factors_.middleCols(grouping_.offsets[k], grouping_.size(k));
+      const Eigen::VectorXd mean = group.rowwise().mean();
+      group.colwise() -= mean;
+      intercepts().row(k) += mean.transpose().lazyProduct(weights());
+    }
+    orthogonalise(factors_, weights());
+    rescale([](double, double) { return 1.0; });
+    orthogonalise(weights(), factors_);
+    rescale([](double factor, double weight) { return std::sqrt(factor * weight); });
+    for (Eigen::Index f = 0; f < factors_.rows(); ++f) {
+      if (weights().row(f).array().cube().sum() >= 0) continue;
+      weights().row(f) *= -1;
+      factors_.row(f) *= -1;
+    }
+  }
+
+  /// Gives each factor the length `wanted(its length, that of its weights)`; the weights make up.
+  template <class Wanted>
+  void rescale(const Wanted& wanted) {
+    for (Eigen::Index f = 0; f < factors_.rows(); ++f) {
+      const double factor = factors_.row(f).norm();
+      const double weight = weights().row(f).norm();
+      const bool vanished = factor * weight < 1e-9;
+      factors_.row(f) *= vanished ? 0 : wanted(factor, weight) / factor;
+      weights().row(f) *= vanished ? 0 : factor / wanted(factor, weight);
+    }
+  }
+
+  const Runner& runner_;
+  std::vector<std::int32_t> groups_;
+  Grouping grouping_;
+  FactorModel model_;
+  MatrixXd factors_;  ///< Factors x cells.
+  SparseRows by_cell_;
+  SparseRows by_gene_;
+  std::vector<std::int64_t> runs_{0};
+  std::vector<std::int32_t> places_;
+  std::vector<float> offsets_;
+};
+
+}  // namespace
+}  // namespace factors
+
+LatentFactors fit_factors(const FactorCells& cells, const FactorOptions& options,
+                          const Execution& execution) {
+  factors::check(options);
+  embedding::require(cells.counts.num_cells > 0 && cells.counts.num_genes > 0,
+                     "Latent factors need at least one cell and one gene.");
+  const Runner runner(execution);
+  return factors::Fit(cells, options, runner).run();
+}
+
+std::vector<double> score_factors(const FactorModel& model, const FactorCells& cells,
+                                  const Execution& execution) {
+  using namespace embedding;
+  const FactorOptions& options = model.options;
+  factors::check(options);
+  const std::vector<std::int32_t> groups = factors::checked_groups(cells);
+  require(length(model.weights) == model.num_genes * options.num_factors &&
+              length(model.intercepts) == model.num_genes * model.num_groups,
+          "The model's tables do not match its numbers of genes, factors and groups.");
+  require(
+      cells.counts.num_genes == model.num_genes &&
+          std::all_of(groups.begin(), groups.end(), [&](auto k) { return k < model.num_groups; }),
+      "The cells must have the model's genes and groups.");
+
+  const Runner runner(execution);
+  factors::CellFitter fitter(model, runner);
+  std::vector<double> result(groups.size() * options.num_factors);
+  std::vector<std::vector<float>> scaled(runner.num_threads(), std::vector<float>(model.num_genes));
+  const auto score = [&](std::int64_t cell, Row row, int thread) {
+    transform_row(row, cells.depths[cell], unchanged, scaled[thread].data());
+    row.values = scaled[thread].data();
+    fitter.improve(row, groups[cell], factors::scoring_steps, &result[cell * options.num_factors],
+                   thread);
+  };
+  for_cells(RowReader(cells.counts), sequence(cells.counts.num_cells), runner, score);
+  return result;
+}
+
+}  // namespace neurocensus

@@ -1,0 +1,113 @@
+#include "neurocensus/markers.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "embedding/sparse.hpp"
+#include "runtime/math.hpp"
+
+namespace neurocensus {
+namespace {
+
+using embedding::length;
+using embedding::require;
+
+/// Added to every variance of ln(1 + x), so that a stray count or a tiny group makes no marker.
+constexpr double variance_floor = 0.01;
+
+std::size_t table_size(std::int64_t num_groups, std::int64_t num_genes) {
+  constexpr std::int64_t limit = 200000000;
+  require(num_groups >= 0 && num_genes >= 0 &&
+              num_groups <= limit / std::max<std::int64_t>(num_genes, 1),
+          "Groups x genes must be at most 200 million. Use fewer groups, or fewer genes.");
+  return num_groups * num_genes;
+}
+
+}  // namespace
+
+GroupMoments::GroupMoments(std::int64_t group_count, std::int64_t gene_count)
+    : num_genes(gene_count) {
+  for (auto* table : {&detected, &sums, &squares, &log_sums, &log_squares}) {
+    table->resize(table_size(group_count, gene_count));
+  }
+  cells.resize(group_count);
+}
+
+void GroupMoments::add(const CountsView& counts, const std::vector<double>& depths,
+                       const std::vector<std::int32_t>& groups, const Execution& execution) {
+  embedding::check_depths(depths, counts.num_cells);
+  require(counts.num_genes == num_genes && length(groups) == counts.num_cells,
+          "The counts must have the stated genes, and one group for each cell.");
+  const RowReader reader(counts);
+  const embedding::Grouping grouping(groups, length(cells));
+  const embedding::Transform logarithm = [](double x) { return portable::log(1 + x); };
+  const Runner runner(execution);
+  runner.for_each(length(cells), [&](std::int64_t k, int) {
+    RowReader::Buffer buffer;
+    std::vector<float> logs(num_genes);
+    for (std::int64_t place = grouping.offsets[k]; place < grouping.offsets[k + 1]; ++place) {
+      runner.poll();
+      const std::int32_t cell = grouping.items[place];
+      const Row row = reader.read(cell, buffer);
+      embedding::transform_row(row, depths[cell], logarithm, logs.data());
+      const double scale = 1 / depths[cell];
+      for (std::int64_t i = 0; i < row.size; ++i) {
+        const std::int64_t entry = k * num_genes + row.genes[i];
+        const double x = row.values[i] * scale;
+        const double y = logs[i];
+        detected[entry] += 1;
+        sums[entry] += x;
+        squares[entry] += x * x;
+        log_sums[entry] += y;
+        log_squares[entry] += y * y;
+      }
+    }
+    cells[k] += static_cast<double>(grouping.size(k));
+  });
+}
+
+MarkerEffects marker_effects(const GroupMoments& moments, const Execution& execution) {
+  const std::vector<float> missing(moments.sums.size(), std::numeric_limits<float>::quiet_NaN());
+  MarkerEffects effects{missing, missing};
+  std::vector<std::int64_t> groups;
+  for (std::int64_t k = 0; k < length(moments.cells); ++k) {
+    if (moments.cells[k] > 0) groups.push_back(k);
+  }
+  const std::int64_t count = length(groups);
+  if (count < 2) return effects;
+
+  Runner(execution).for_each(moments.num_genes, [&](std::int64_t gene, int) {
+    std::vector<float> means(count);
+    std::vector<float> variances(count);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const double size = moments.cells[groups[i]];
+      const std::int64_t entry = groups[i] * moments.num_genes + gene;
+      const double mean = moments.log_sums[entry] / size;
+      const double squares = std::max(0.0, moments.log_squares[entry] - size * mean * mean);
+      means[i] = static_cast<float>(mean);
+      variances[i] = static_cast<float>(squares / std::max(size - 1, 1.0) + variance_floor);
+    }
+    std::vector<float> totals(count);
+    std::vector<float> least(count, std::numeric_limits<float>::infinity());
+    for (std::int64_t other = 0; other < count; ++other) {
+      const float mean = means[other];
+      const float variance = variances[other];
+      const float own = least[other];
+      for (std::int64_t i = 0; i < count; ++i) {
+        const float effect = (means[i] - mean) / std::sqrt((variances[i] + variance) / 2);
+        totals[i] += effect;
+        least[i] = std::min(least[i], effect);
+      }
+      least[other] = own;
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t entry = groups[i] * moments.num_genes + gene;
+      effects.mean[entry] = totals[i] / static_cast<float>(count - 1);
+      effects.least[entry] = least[i];
+    }
+  });
+  return effects;
+}
+
+}  // namespace neurocensus
