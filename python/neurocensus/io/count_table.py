@@ -71,7 +71,7 @@ def _find_layout(head: list[Line], where: str) -> tuple[Layout, int]:
     if first is None:
         raise InputError(f"{where} holds no table of counts: no row of numbers is near its top.")
     above = [i for i in full if i < first]
-    if _is_numbered_header(rows[first]):
+    if _is_numbered_header(rows[first]) and not (above and sizes[above[-1]] >= sizes[first] - 1):
         header, start = rows[first], first + 1
     elif above:
         header, start = rows[above[-1]], above[-1] + 1
@@ -81,6 +81,7 @@ def _find_layout(head: list[Line], where: str) -> tuple[Layout, int]:
                 f"{head[above[-1]][0]}). Keep only the one that names the cells or genes."
             )
     else:
+        _note(where, "there is no header, so the columns are numbered.")
         header, start = ["", *map(str, range(1, len(rows[first])))], first
         if numbers.is_number(rows[first][0].strip()):
             header = list(map(str, range(1, len(header) + 1)))

@@ -20,7 +20,7 @@ _GENES = re.compile(r"geneexpression|gex|rna")
 _NOT_GENES = re.compile(r"\w+capture|peaks?|atac|adt|hto|protein(expression)?|custom")
 _KINDS_BY_NAME = {
     "Peaks": re.compile(r"chr\w+[:_-]\d+[-_]\d+$"),
-    "Antibody Capture": re.compile(r"(?i).*[_-]TotalSeq_?[ABC]?$|ADT[_-]|.*\|pAbO$|.*_ADT$"),
+    "Antibody Capture": re.compile(r".*[_-]TotalSeq_?[ABC]?$|ADT[_-][A-Z]|.*\|pAbO$|.*_ADT$"),
     "HTSeq summary": re.compile(
         r"(__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)$|__ambiguous$"
     ),

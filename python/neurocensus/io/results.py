@@ -16,7 +16,7 @@ from neurocensus.errors import InputError
 from neurocensus.version import __version__
 
 RECORD = "run.json"
-_FORMULA = re.compile(r"(?![+-][\d.]+$)\s*[=+\-@]|[\t\r]")
+_FORMULA = re.compile(r"(?![+-][0-9]+(\.[0-9]+)?\Z)\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 
 
 def hidden_path(out: Path, purpose: str) -> Path:

@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from neurocensus.io.numbers import Value
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad\x1a"))
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_GUARDED = re.compile(r"'\s*[=+\-@]")
+_GUARDED = re.compile(r"'\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,9 @@ class Sheet:
                     f"{self.where}: {row} has {found} fields, but {header} has {width}. Give "
                     f"every column a header, and quote values that hold {self.separator!r}."
                 )
+
+    def take_rows(self, kept: np.ndarray) -> "Sheet":
+        return replace(self, values=self.values[kept], rows=list(compress(self.rows, kept)))
 
     def transposed(self) -> "Sheet":
         return replace(self, values=self.values.T, rows=self.columns, columns=self.rows)

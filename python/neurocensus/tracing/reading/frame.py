@@ -35,9 +35,20 @@ def to_frame(table: Table, roles: dict[str, int], decimal: str) -> pd.DataFrame:
         table.note(f"numbers without a header are left out ({places}).")
     titles = {i: table.names[i] or table.body.columns[i] for i in others if i not in unnamed}
     titles |= _starters_by_area(table, columns, roles["starters"])
+    if "inputs" not in roles and (total := _grand_total(titles, columns)) is not None:
+        table.note(f"{titles.pop(total)!r} is the sum of the areas, so it is read as inputs.")
+        roles = roles | {"inputs": total}
     titles = {index: role for role, index in roles.items()} | _distinct(table, titles, set(roles))
     columns[roles["brain"]] = np.array(brains, dtype=object)
     return pd.DataFrame({title: columns[index] for index, title in titles.items()})
+
+
+def _grand_total(titles: dict[int, str], columns: dict[int, np.ndarray]) -> int | None:
+    """A total of unusual name, such as "Total labelled", that all other numbers add up to."""
+    amounts = [index for index in titles if columns[index].dtype != object]
+    whole = np.nansum([columns[index] for index in amounts], axis=0)
+    totals = (index for index in amounts if "total" in key(titles[index]).split())
+    return next((index for index in totals if np.allclose(2 * columns[index], whole)), None)
 
 
 def _mostly_numbers(column: np.ndarray) -> bool:

@@ -42,8 +42,7 @@ class Table:
         return names.find(role, wanted, self.names, self.body.columns, self.body.where)
 
     def take_rows(self, kept: np.ndarray) -> "Table":
-        rows = [row for row, keep in zip(self.body.rows, kept, strict=True) if keep]
-        return replace(self, body=replace(self.body, values=self.body.values[kept], rows=rows))
+        return replace(self, body=self.body.take_rows(kept))
 
     def take_columns(self, kept: list[int]) -> "Table":
         columns = [self.body.columns[index] for index in kept]
@@ -83,7 +82,7 @@ def _long_header(sheet: Sheet, wanted: Wanted) -> _Header | None:
         if brain and area and names.COUNT.matches(line, wanted.count or wanted.inputs):
             brains = sheet.values[row + 1 :, brain[0]]
             brains = brains[filled(sheet.values[row + 1 :, area[0]])]
-            if wanted.area or len(set(brains) - {None}) <= 0.6 * len(brains):
+            if wanted.area or len(set(brains) - {None}) <= 0.8 * len(brains):
                 return _Header(sheet, row, sheet.rows[row], long=True)
     return None
 
@@ -107,7 +106,8 @@ def _wide_header(sheet: Sheet, wanted: Wanted) -> _Header | None:
     for view in (sheet, turned):
         for column in names.called(view.columns, wanted.starters or ""):
             if (is_count := numeric(view.values[:, column])).any():
-                return _Header(view, int(is_count.argmax()) - 1, "")
+                above = np.flatnonzero(filled(view.values[: is_count.argmax()]).sum(axis=1) > 1)
+                return _Header(view, int(max(above, default=-1)), "")
     return None
 
 
@@ -146,10 +146,10 @@ def _cut(header: _Header) -> Table:
     first, stop = max(row, 0), row + 1
     while first > 0 and row - first < 2 and _is_header_row(values[first - 1]):
         first -= 1
-    while not header.long and stop < len(values) and _is_header_row(values[stop], below=True):
+    while not header.long and 0 < stop < len(values) and _is_subheader(values[stop], values[row]):
         stop += 1
     body = replace(sheet, values=values[stop:], rows=sheet.rows[stop:])
-    titles = _titles(values[first:stop]) if stop else [""] * values.shape[1]
+    titles = _titles(values[first:stop], row - first) if stop else [""] * values.shape[1]
     table = Table(body, [title or "" for title in titles], header.long)
     if stray := [sheet.rows[r] for r in range(first) if numeric(values[r]).sum() > 2]:
         table.note(f"numbers before the header are left out ({listing(stray)}).")
@@ -159,25 +159,35 @@ def _cut(header: _Header) -> Table:
     return table.take_columns([c for c, t in enumerate(titles) if t is not None and used[c]])
 
 
-def _is_header_row(line: np.ndarray, *, below: bool = False) -> bool:
-    """Titles have one entry, and brains have numbers, or else a name and marks for blanks."""
-    if below and any(value is not None and numbers.is_missing(value) for value in line[1:]):
-        return False
+def _is_header_row(line: np.ndarray) -> bool:
+    """Titles have one entry, and brains have numbers."""
     return filled(line).sum() > 1 and not numeric(line).any()
 
 
-def _titles(header: np.ndarray) -> list[str | None]:
+def _is_subheader(line: np.ndarray, header: np.ndarray) -> bool:
+    """Whether a row of text gives units or parts, and is not a brain that has no counts yet."""
+    under_starters = (line[column] for column in names.STARTERS.matches(list(header)))
+    splits = (filled(line) & ~filled(header))[1:].sum() > 1
+    unnamed = line[filled(header).argmax()] is None and line[0] is None
+    return _is_header_row(line) and (splits or unnamed or any(map(numbers.is_text, under_starters)))
+
+
+def _titles(header: np.ndarray, main: int) -> list[str | None]:
     """A name for each column under a header of one or more rows; None for percentages."""
     levels = [[numbers.as_label(value) for value in line] for line in header]
     titles: list[str | None] = []
     parents = []
     spanning = ""  # a merged heading is stored in its first column only
-    for column in zip(*levels, strict=True):
+    for column, following in zip(
+        zip(*levels, strict=True), [*levels[main][1:], "end"], strict=True
+    ):
         spanning = next((part for part in reversed(column[:-1]) if part), spanning)
         parts = [part for part in column if part] or [""]
         last = squashed(column[-1])
         if len(column) > 1 and names.SHARE.fullmatch(last):
             titles.append(None)
+        elif column[main] and following and not _is_unit(column[main]):
+            titles.append(column[main])  # whatever lies below describes it, and does not split it
         elif len(parts) > 1 and last != "total" and _is_unit(parts[-1]):
             titles.append(parts[-2])
         else:

@@ -76,7 +76,7 @@ def _area_labels(table: Table, area: int) -> np.ndarray:
     for side in names.SIDE.matches(table.names):
         sides = [key(value) for value in table.body.values[:, side]]
         if all(s.startswith(("ipsi", "contra")) or not s for s in sides):
-            marks = ["_contra" if s.startswith("contra") else "" for s in sides]
+            marks = [s and ("_ipsi" if s.startswith("ipsi") else "_contra") for s in sides]
             return np.array([numbers.as_label(a) + m for a, m in zip(labels, marks, strict=True)])
     return labels
 

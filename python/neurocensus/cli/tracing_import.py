@@ -1,0 +1,100 @@
+"""``neurocensus tracing import``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from neurocensus.cli.option_groups import reading_options
+from neurocensus.cli.options import Out, Overwrite
+from neurocensus.errors import InputError
+
+_SECTIONS = "Sectioned brains"
+
+
+def _regions(description: str) -> Any:
+    return typer.Option(help=description, metavar="A,B,...", show_default=False)
+
+
+def _sectioning(description: str, metavar: str) -> Any:
+    return typer.Option(help=description, metavar=metavar, rich_help_panel=_SECTIONS)
+
+
+@reading_options({})
+def import_(
+    manifest: Annotated[Path, typer.Argument(help="Table of brain, file, starters, side, group.")],
+    out: Out,
+    reading: dict[str, Any],
+    areas: Annotated[
+        list[str] | None,
+        _regions("Areas to count, or a file with one on each line. Default: major divisions."),
+    ] = None,
+    exclude: Annotated[list[str] | None, _regions("Regions to leave out, such as HB.")] = None,
+    atlas: Annotated[
+        Path | None, typer.Option(help="BrainGlobe's structures.json, or a table of regions.")
+    ] = None,
+    marker: Annotated[str | None, typer.Option(help="QuPath's class of input cells.")] = None,
+    pool_hemispheres: Annotated[
+        bool, typer.Option("--pool-hemispheres", help="Count both sides together.")
+    ] = False,
+    section_interval: Annotated[
+        float | None, _sectioning("Every K-th section was counted.", "K")
+    ] = None,
+    starter_interval: Annotated[
+        float | None, _sectioning("K for starters, if it differs.", "K")
+    ] = None,
+    section_thickness: Annotated[
+        float | None, _sectioning("To correct for split cells.", "UM")
+    ] = None,
+    cell_diameter: Annotated[float | None, _sectioning("To correct for split cells.", "UM")] = None,
+    keep_starters: Annotated[
+        bool,
+        typer.Option("--keep-starters", help="Scale only the inputs.", rich_help_panel=_SECTIONS),
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make the table for `analyze` from brainmapper, Nutil, PyNutil, QuPath or ClearMap."""
+    from neurocensus.io.results import result_directory, write_csv, write_record
+    from neurocensus.tracing.importing import import_counts
+
+    options: dict[str, Any] = {
+        "areas": _split(areas),
+        "exclude": _split(exclude),
+        "marker": marker,
+        "pool_hemispheres": pool_hemispheres,
+        "section_interval": section_interval,
+        "starter_interval": starter_interval,
+        "section_thickness": section_thickness,
+        "cell_diameter": cell_diameter,
+        "keep_starters": keep_starters,
+        **reading,
+    }
+    if manifest.resolve() == (out / "brains.csv").resolve():
+        raise InputError(
+            f"The result would replace the manifest, {manifest}. Choose another --out."
+        )
+    with result_directory(out, overwrite=overwrite) as folder:
+        result = import_counts(manifest, atlas=atlas, **options)
+        for name in ("brains", "accounting", "regions"):
+            write_csv(getattr(result, name), folder / f"{name}.csv")
+        record = {"input": manifest.resolve(), "atlas": result.atlas, "options": options}
+        write_record(folder, {"command": "tracing import", **record})
+    sums = result.accounting[["cells", "used", "excluded", "unmatched"]].sum()
+    print(
+        f"{len(result.brains)} brains, {sums.cells:,.0f} cells: {sums.used:,.0f} used, "
+        f"{sums.excluded:,.0f} excluded, {sums.unmatched:,.0f} unmatched. "
+        f"The table is {out / 'brains.csv'}.",
+        file=sys.stderr,
+    )
+
+
+def _split(entries: list[str] | None) -> list[str]:
+    """Names given with commas, by repeating the option, or in the first column of a file."""
+    from neurocensus.tracing.importing.rollup import read_area_list
+
+    found: list[str] = []
+    for entry in entries or []:
+        is_file = entry.lower().endswith((".txt", ".csv", ".tsv", ".xlsx"))
+        found += read_area_list(Path(entry)) if is_file else map(str.strip, entry.split(","))
+    return list(filter(None, found))

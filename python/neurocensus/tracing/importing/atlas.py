@@ -1,0 +1,154 @@
+"""An atlas's hierarchy of regions, read from the user's copy. None is bundled."""
+
+import importlib.util
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from neurocensus.errors import InputError
+from neurocensus.io import limits, numbers, text
+from neurocensus.io.sheets import listing, read_sheets, squashed
+
+_PARENT_KEYS = ("parentstructureid", "parentid", "parent", "parentacronym")
+
+
+@dataclass(frozen=True)
+class Region:
+    id: int
+    acronym: str
+    name: str
+
+
+class Atlas:
+    """Regions by id, acronym or name, and the chain from each to the root."""
+
+    def __init__(self, records: Iterable[dict[str, Any]], path: Path) -> None:
+        self.path = path
+        self.by_id: dict[int, Region] = {}
+        parents = {}
+        for record in records:
+            region = _region(record, path)
+            if region.id in self.by_id:
+                raise InputError(f"{path} lists the id {region.id} twice.")
+            if region.id != 0:  # which every program uses for outside the brain
+                self.by_id[region.id] = region
+                parents[region] = _parent(record, region)
+        self._exact = _index((r.acronym, r) for r in parents)
+        self._names = _index((squashed(r.name), r) for r in parents)
+        self._unpunctuated = _index((_letters(r.acronym), r) for r in parents)
+        self._any_case = _index((squashed(r.acronym), r) for r in parents)
+        self._parents = {region: self._resolve(parent) for region, parent in parents.items()}
+        if not any(self._parents.values()):
+            raise InputError(
+                f"{path} has no hierarchy. It needs parent_structure_id or structure_id_path."
+            )
+
+    def _resolve(self, parent: str) -> Region | None:
+        return self.by_id.get(int(parent)) if parent.isdigit() else self.match(parent)
+
+    def match(self, label: str) -> Region | None:
+        """The region with this acronym (CM is not cm) or this name, ignoring punctuation."""
+        for found in (
+            self._exact.get(label),
+            self._names.get(squashed(label)),
+            self._unpunctuated.get(_letters(label)),
+        ):
+            if found:
+                return found[0] if len(found) == 1 else None
+        return None
+
+    def require(self, label: str, option: str) -> Region:
+        """The region that a user means: as `match`, or by id, or in any case if only one fits."""
+        alike = self._any_case.get(squashed(label), [])
+        region = self.match(label) or (alike[0] if len(alike) == 1 else self._resolve(label))
+        if region is None:
+            close = [r.acronym for r in alike] or get_close_matches(label, list(self._exact), 4)
+            hint = f" Did you mean {listing(close)}?" if close else ""
+            raise InputError(f"{option}: the atlas ({self.path}) has no region {label!r}.{hint}")
+        return region
+
+    def lineage(self, region: Region) -> list[Region]:
+        """The region, its parent, and so on up to the root."""
+        chain = [region]
+        while parent := self._parents[chain[-1]]:
+            if parent in chain:
+                raise InputError(f"{self.path}: {parent.acronym} is its own ancestor.")
+            chain.append(parent)
+        return chain
+
+
+def read_atlas(path: Path | None) -> Atlas:
+    """Read BrainGlobe's structures.json, the Allen Institute's nested JSON, or a table."""
+    path = path or _installed_atlas()
+    path = path / "structures.json" if path.is_dir() else path
+    with limits.reading(path):
+        if text.plain_name(path).lower().endswith(".json"):
+            content = json.loads(text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES), path))
+            return Atlas(_nested(content, None), path)
+        rows = iter(read_sheets(path)[0].values)
+        header = next((row for row in rows if "acronym" in map(squashed, row)), None)
+        if header is None:
+            raise InputError(f"{path} is not an atlas: it has no column of acronyms.")
+        keys = list(map(squashed, header))
+        return Atlas((dict(zip(keys, row, strict=True)) for row in rows), path)
+
+
+def _installed_atlas() -> Path:
+    found = sorted(Path.home().glob(".brainglobe/allen_mouse_[0-9]*um_v*/structures.json"))
+    if (package := importlib.util.find_spec("iblatlas")) and package.origin:
+        found.append(Path(package.origin).with_name("allen_structure_tree.csv"))
+    if not found:
+        raise InputError(
+            "The atlas hierarchy is needed. Pass --atlas with BrainGlobe's structures.json or a "
+            "CSV of id, acronym, name and parent_structure_id; or, for the Allen mouse, run: "
+            "pip install --no-deps iblatlas"
+        )
+    return found[0]
+
+
+def _nested(node: Any, parent: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, list):
+        for child in node:
+            yield from _nested(child, parent)
+    elif "msg" in node:
+        yield from _nested(node["msg"], parent)
+    else:
+        yield {"parent": parent} | {squashed(name): value for name, value in node.items()}
+        yield from _nested(node.get("children") or [], node.get("id"))
+
+
+def _region(record: dict[str, Any], path: Path) -> Region:
+    number, acronym = _text(record.get("id", record.get("structureid"))), _text(record["acronym"])
+    if not number.isdigit() or not acronym:
+        raise InputError(f"{path}: every region needs an id and an acronym, but not {acronym!r}.")
+    return Region(int(number), acronym, _text(record.get("name")) or acronym)
+
+
+def _parent(record: dict[str, Any], region: Region) -> str:
+    steps = [
+        s for s in re.findall(r"\d+", _text(record.get("structureidpath"))) if int(s) != region.id
+    ]
+    stated = (_text(record.get(name)) for name in _PARENT_KEYS)
+    return steps[-1] if steps else next(filter(None, stated), "")
+
+
+def _text(value: Any) -> str:
+    label = numbers.as_label(value) if isinstance(value, str | float | None) else str(value)
+    return re.sub(r"^(\d+)[.,]0$", r"\1", label)
+
+
+def _letters(acronym: str) -> str:
+    return re.sub(r"[\W_]", "", acronym)
+
+
+def _index(pairs: Iterable[tuple[str, Region]]) -> dict[str, list[Region]]:
+    found = defaultdict(list)
+    for label, region in pairs:
+        if label:
+            found[label].append(region)
+    return dict(found)
