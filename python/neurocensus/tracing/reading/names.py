@@ -73,6 +73,8 @@ _STATISTICS = r"all( \w+)?|overall|median|sd|std|stdev|st dev|sem|se|s [de]( m)?
 
 def is_summary(label: Value) -> bool:
     """Whether a row's label is that of a total, a mean or the like."""
+    if not isinstance(label, str) or label.startswith(("=", "+", "-", "@")):
+        return False  # a name that merely looks like a formula
     words = key(label)
     numbered = re.search(rf"\b({_SUMS}) \d+$", words)
     return bool(
