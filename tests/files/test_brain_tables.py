@@ -1,6 +1,7 @@
 """Tables of brains."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -154,6 +155,41 @@ def test_two_header_rows(read):
     ]
 
 
+def test_groups_as_typed_and_as_merged(read, tmp_path):
+    found = read("brain,starters,group\na,1,wt\nb,2,WT\nc,3,wt.\nd,4,+/+\ne,\uff15,+/-\n")
+    assert list(found["group"]) == ["wt", "wt", "wt", "+/+", "+/-"]
+    assert found["starters"].sum() == 15
+    rows = [["group", "brain", "starters"], ["wt", "a", 1], ["", "b", 2], ["", "c", 3]]
+    for layout, merged in (rows, "A2:A3"), (list(zip(*rows, strict=True)), "B1:C1"):
+        path = writers.workbook(tmp_path / "merged", data=layout)
+        book = openpyxl.load_workbook(path)
+        book.active.merge_cells(merged)
+        book.save(path)
+        assert list(nc.tracing.read(path)["group"].fillna("")) == ["wt", "wt", ""]
+
+
+def test_a_formula_that_was_never_calculated_is_not_a_blank(tmp_path):
+    rows = [["brain", "starters", "LP"], ["=a", 1, 10], ["b", 2, 20], ["Total", "=B2+B3", "=C2+C3"]]
+    assert list(nc.tracing.read(writers.workbook(tmp_path / "a", data=rows))["brain"]) == [
+        "=a",
+        "b",
+    ]
+    rows[2][2] = "=B3*10"
+    with pytest.raises(nc.InputError, match=r"brain 'b' has '=B3\*10' in 'LP'"):
+        nc.tracing.read(writers.workbook(tmp_path / "b", data=rows))
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be", "utf-32"]
+)
+@pytest.mark.parametrize("name", ["Zoë", "µ€\u2013½", "\x1b[1mab"])
+def test_names_survive_any_encoding(tmp_path, encoding, name):
+    path = writers.delimited(
+        [["brain", "starters"], [name, 1]], tmp_path / "a.csv", encoding=encoding
+    )
+    assert list(nc.tracing.read(path)["brain"]) == [name]
+
+
 def test_blanks_are_not_zeros(read):
     found = read("brain,starters,group,LP\nfirst,,NA,\na,5,None,0\nb,6,wt,n/a\nc,7,wt,-\n")
     np.testing.assert_array_equal(found["LP"], [np.nan, 0, np.nan, np.nan])
@@ -224,7 +260,7 @@ def test_r_leaves_out_the_header_of_row_names(read):
 
 
 def test_names_stay_text_when_written_and_come_back(tmp_path):
-    names = ["=1+1", "+cmd", "-/-", "@SUM(A1)", "<b>x</b>", "-1.2.3", "\uff1d1+1", 'a,"=1']
+    names = ["=1+1", "+cmd", "-/-", "@SUM(A1)", "<b>x</b>", "-1.2.3", "\uff1d2+2", 'a,"=1']
     table = pd.DataFrame({"brain": names, "starters": 5.0, "=LP": -1.5})
     table["group"] = pd.Categorical(names)
     write_csv(table, tmp_path / "out.csv")

@@ -86,6 +86,9 @@ def test_orientation_of_real_names(shared, tmp_path):
         ",gene,a,b\n0,Gad1,1,2\n1,Sst,3,4\n",
         "symbol,entrez_id,a,b\nGad1,14415,1,2\nSst,20604,3,4\n",
         "gene,a,b\nGad1,1,2\nSst,3,4\n__no_feature,90,80\nchr1:100-200,1,1\n",
+        "Gad1,Sst,\n1,3,a\n2,4,b\n",
+        "cluster,glia,glia\ngene,a,b\n,UMIs,UMIs\nGad1,1,2\nSst,3,4\n",
+        "gene,cell,count,remarks\nGad1,a,1,fine\nGad1,b,2,\nSst,a,3,\nSst,b,4,\nThe end\n",
         "gene,a,b,total\nGad1,1,2,3\nSst,3,4,7\n",
         "cell;gene;count\na;Gad1;1\nb;Gad1;2,0\na;Sst;3\nb;Sst;4\nTotal;;10\n",
     ],
@@ -145,6 +148,19 @@ def test_a_clue_far_down_settles_the_first_row(read):
 def test_bad_counts_are_named(read, row, message):
     with pytest.raises(nc.InputError, match=message):
         read(f"gene,a,b\nGad1,1,2\n{row}\nVip,5,6\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gene,a,b\nGad1,NA,NA\nSst,3,4\n",
+        "gene,a\nGad1,lots\nSst,3\n",
+        "gene,cell,count\nGad1,a,NA\nSst,a,3\n",
+    ],
+)
+def test_a_bad_first_row_is_not_taken_for_the_header(read, text):
+    with pytest.raises(nc.InputError):
+        read(text)
 
 
 def test_blank_as_zero(read):

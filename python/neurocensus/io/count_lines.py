@@ -8,7 +8,8 @@ from pathlib import Path
 from neurocensus.errors import InputError
 from neurocensus.io import limits, numbers, text
 from neurocensus.io.count_rows import Line
-from neurocensus.io.sheets import Sheet, is_workbook, listing, numeric, read_sheets
+from neurocensus.io.sheets import Sheet, listing, numeric, read_sheets
+from neurocensus.io.workbooks import is_workbook
 
 _SAMPLE_BYTES = 1 << 22
 _MOST_BLANK_LINES = 2_000_000
@@ -50,7 +51,7 @@ def _text_lines(path: Path, encoding: str | None) -> Generator[Line, None, None]
         sample = file.read(_SAMPLE_BYTES)
     if len(sample) == _SAMPLE_BYTES:
         sample = sample.rstrip(bytes(range(128, 256)))  # not in the middle of a character
-    encoding = encoding or text.encoding_of(sample, path)
+    encoding = encoding or text.encoding_of(sample)
     number = size = blank = 0
     with io.TextIOWrapper(text.open_bytes(path), encoding) as lines:
         try:

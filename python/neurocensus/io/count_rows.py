@@ -16,6 +16,8 @@ from neurocensus.io.sheets import clean
 Line = tuple[int, str]
 """A line's number in the file, and its text."""
 
+TOTAL = re.compile(r"(grand)?totals?(counts?|umis?|reads)?|(col|row)sums?|sum|mean|average")
+
 _BLOCK_CHARACTERS = 1 << 21
 _MOST_CLUES = 100_000
 
@@ -28,6 +30,8 @@ class Layout:
     header: list[str]
     labels: list[int]
     counts: list[int]
+    long: bool = False
+    """Whether each line is one count, with the cell and the gene as its labels."""
 
 
 @dataclass

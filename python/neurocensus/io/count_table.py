@@ -1,10 +1,7 @@
 """Counts as text or in a workbook: a matrix either way round, or UMI-tools' long table."""
 
-import csv
-import io
 import re
 import warnings
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
@@ -16,9 +13,10 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError
-from neurocensus.io import count_lines, limits, numbers, text
+from neurocensus.io import count_lines, numbers, text
 from neurocensus.io.assemble import annotations, assemble
-from neurocensus.io.count_rows import CountRows, Layout, Line
+from neurocensus.io.count_long import long_columns, read_long
+from neurocensus.io.count_rows import TOTAL, CountRows, Layout, Line
 from neurocensus.io.genes import STABLE_ID, SYMBOL_HEADER
 from neurocensus.io.orientation import CELL_HEADER, GENE_HEADER, genes_are_in_rows
 from neurocensus.io.sheets import clean, listing, squashed
@@ -28,9 +26,8 @@ _DESCRIBES = re.compile(
     r"chr(om(osome)?)?|start|end|strand|(gene|effective)?length|clusters?(id)?|batch|label|celltype"
     r"|n(count|feature)rna|numi|ngenes?|ncounts"
 )
-_TOTAL = re.compile(r"(grand)?totals?(counts?|umis?|reads)?|(col|row)sums?|sum|mean|average")
-_COUNT = re.compile(r"(umi|read)?counts?|umis?|value|n")
 _HEAD_LINES = 40
+_EDGE = 40  # columns that describe the rows lie this near one side or the other
 
 
 def read_count_table(
@@ -48,8 +45,8 @@ def read_count_table(
         head = list(islice(lines, _HEAD_LINES))
         layout, start = _find_layout(head, where)
         body = chain(head[start:], lines)
-        if _is_long(layout):
-            return _long(body, layout, where, decimal)
+        if layout.long:
+            return read_long(body, layout, where, decimal)
         rows = CountRows(layout, where, decimal, blank_as_zero)
         matrix = rows.read(body)
     if rows.without_counts:
@@ -61,37 +58,54 @@ def _find_layout(head: list[Line], where: str) -> tuple[Layout, int]:
     """The layout, and how many of these lines come before the counts."""
     separator = text.separator_of([line for _, line in head])
     rows = [next(text.split([line.rstrip("\n")], separator)) for _, line in head]
+    for index, row in enumerate(rows):
+        if columns := long_columns(row):
+            return Layout(separator, row, columns[:2], columns[2:], long=True), index + 1
     sizes = [sum(map(bool, row)) for row in rows]
-    full = [
-        i
-        for i, size in enumerate(sizes)
-        if size >= max(1, np.median(sizes[len(rows) // 2 :]) - 1) * 0.6 and len(rows[i]) > 1
-    ]
+    usual = np.median(sizes[len(rows) // 2 :] or [0])
+    full = [i for i, row in enumerate(rows) if len(row) > 1 and sizes[i] >= 0.6 * (usual - 1)]
     first = next((i for i in full if _is_counts(rows[i])), None)
     if first is None:
         raise InputError(f"{where} holds no table of counts: no row of numbers is near its top.")
     above = [i for i in full if i < first]
+    above = [i for i in above if sizes[i] >= usual - 1] or above[-1:]
     if _is_numbered_header(rows[first]) and not (above and sizes[above[-1]] >= sizes[first] - 1):
         header, start = rows[first], first + 1
     elif above:
-        header, start = rows[above[-1]], above[-1] + 1
-        if len(above) > 1 and sizes[above[-2]] >= max(sizes[above[-1]] - 1, 4):
-            raise InputError(
-                f"{where} has several rows of text above its counts (rows {head[above[-2]][0]} and "
-                f"{head[above[-1]][0]}). Keep only the one that names the cells or genes."
-            )
+        header, start = _one_header(rows, above, head, where)
     else:
         _note(where, "there is no header, so the columns are numbered.")
-        header, start = ["", *map(str, range(1, len(rows[first])))], first
-        if numbers.is_number(rows[first][0].strip()):
-            header = list(map(str, range(1, len(header) + 1)))
+        numbered = [str(n) for n in range(1, len(rows[first]) + 1)]
+        header, start = (
+            numbered if numbers.is_number(rows[first][0]) else ["", *numbered[:-1]],
+            first,
+        )
     body = [rows[i] for i in full if i >= start] or [header]
-    if all(_length(row) == _length(header) + 1 for row in body) and header[0]:
+    is_short = all(_length(row) == _length(header) + 1 for row in body)
+    if is_short and header[0] and (len(header) < len(body[0]) or numbers.is_text(body[0][0])):
         header = ["", *header]  # R leaves out the header of its row names
     labels, counts = _split_columns(header, body)
     if not counts:
         raise InputError(f"{where} holds no table of counts: no column has numbers.")
     return Layout(separator, header, labels, counts), start
+
+
+def _one_header(
+    rows: list[list[str]], above: list[int], head: list[Line], where: str
+) -> tuple[list[str], int]:
+    """Of the rows of text above the counts, the names differ most; labels and units repeat."""
+    texts = {i: {field for field in rows[i][1:] if numbers.is_text(field.strip())} for i in above}
+    above = [i for i in above if texts[i] or i == above[0]]  # a row of NA is a row of counts
+    best, *others = sorted(above, key=lambda i: -len(texts[i]))
+    if others:
+        places = listing(head[i][0] for i in sorted(others))
+        if len(texts[others[0]]) == len(texts[best]):
+            raise InputError(
+                f"{where} has several rows of text above its counts (rows {head[best][0]}, "
+                f"{places}). Keep only the one that names the cells or genes."
+            )
+        _note(where, f"row {head[best][0]} gives the names; other text is left out (row {places}).")
+    return rows[best], max(above) + 1
 
 
 def _length(row: list[str]) -> int:
@@ -118,12 +132,7 @@ def _split_columns(header: list[str], body: list[list[str]]) -> tuple[list[int],
     labels: list[int] = []
     counts: list[int] = []
     for column, name in enumerate(header):
-        near_edge = column < 30 or column >= len(header) - 30
-        if (
-            name
-            and not near_edge
-            and numbers.is_number(body[0][column : column + 1][0] if column < len(body[0]) else "0")
-        ):
+        if name and _EDGE <= column < len(header) - _EDGE:
             counts.append(column)
             continue
         values = [clean(row[column]) for row in body if column < len(row)]
@@ -185,7 +194,7 @@ def _with_symbols(var: pd.DataFrame) -> pd.DataFrame:
 
 def _not_totals(matrix: Any, names: list[str], where: str) -> np.ndarray:
     """Totals are known by name or, at either end of a table, by being the sum of the rest."""
-    is_total = np.array([len(n) < 20 and bool(_TOTAL.fullmatch(squashed(n))) for n in names])
+    is_total = np.array([len(n) < 20 and bool(TOTAL.fullmatch(squashed(n))) for n in names])
     if len(names) > 3 and matrix.shape[1] > 2 and not is_total.any():
         sums = np.asarray(matrix.sum(axis=1)).ravel()
         for end in (0, len(names) - 1):
@@ -197,60 +206,6 @@ def _not_totals(matrix: Any, names: list[str], where: str) -> np.ndarray:
         found = listing(names[index] or "unnamed" for index in np.flatnonzero(is_total))
         _note(where, f"totals are left out ({found}).")
     return ~is_total
-
-
-def _is_long(layout: Layout) -> bool:
-    titles = [squashed(layout.header[column]) for column in (*layout.labels, *layout.counts)]
-    roles = GENE_HEADER, CELL_HEADER, _COUNT
-    return len(titles) <= 4 and all(any(map(role.fullmatch, titles)) for role in roles)
-
-
-def _long(lines: Iterator[Line], layout: Layout, where: str, decimal: str | None) -> AnnData:
-    titles = [squashed(name) for name in layout.header]
-    columns = [
-        next(i for i, title in enumerate(titles) if role.fullmatch(title))
-        for role in (CELL_HEADER, GENE_HEADER, _COUNT)
-    ]
-    known: list[dict[numbers.Value, int]] = [{}, {}, {}]
-    codes: list[list[np.ndarray]] = [[], [], []]
-    while block := "".join(line for _, line in islice(lines, 500_000)):
-        table = pd.read_csv(
-            io.StringIO(block),
-            sep=layout.separator,
-            names=range(len(titles) + 1),
-            dtype=object,
-            na_filter=False,
-            skipinitialspace=True,
-            quoting=csv.QUOTE_MINIMAL,
-        )
-        if (table[len(titles)] != "").any():
-            raise InputError(f"{where} is ragged: a row has more fields than the header.")
-        for column, seen, found in zip(columns, known, codes, strict=True):
-            local, spellings = pd.factorize(table[column])
-            own = [seen.setdefault(clean(spelling), len(seen)) for spelling in spellings]
-            found.append(np.array(own, dtype=np.int32)[local])
-        limits.check_matrix(len(known[0]), len(known[1]), 500_000 * len(codes[0]), where)
-    cell, gene, count = map(np.concatenate, codes)
-    cells, genes = ([numbers.as_label(name) for name in seen] for seen in known[:2])
-    decimal = decimal or numbers.decimal_mark(known[2], layout.separator, where)
-    values = np.array([numbers.to_float(value, decimal) for value in known[2]])[count]
-    is_cell, is_gene = (
-        np.array([bool(name) and not _TOTAL.fullmatch(squashed(name)) for name in names])
-        for names in (cells, genes)
-    )
-    used = is_cell[cell] & is_gene[gene]
-    for row in np.flatnonzero(np.isnan(values) & used)[:1]:
-        raise InputError(
-            f"{where}: gene {genes[gene[row]]!r} in cell {cells[cell[row]]!r} has "
-            f"{list(known[2])[count[row]] or 'nothing'} for a count. Is the file cut short?"
-        )
-    if not used.all():
-        _note(where, f"{(~used).sum():,} row(s) of totals, or with no gene or cell, are left out.")
-    matrix = sp.csr_matrix((values[used], (cell[used], gene[used])), (len(cells), len(genes)))
-    if matrix.nnz < used.sum():
-        _note(where, "some genes are listed twice for one cell, and their counts are added.")
-    obs, var = annotations(cells)[is_cell], annotations(genes)[is_gene]
-    return assemble(matrix if used.all() else matrix[is_cell][:, is_gene], obs, var, where)
 
 
 def _note(where: str, message: str) -> None:

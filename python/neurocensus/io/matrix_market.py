@@ -94,7 +94,7 @@ def _words(name: str) -> set[str]:
 
 def _list(path: Path, encoding: str | None) -> list[list[str]]:
     with limits.reading(path):
-        content = text.decode(text.read_bytes(path, 10 * limits.MAX_TABLE_BYTES), path, encoding)
+        content = text.decode(text.read_bytes(path, 10 * limits.MAX_TABLE_BYTES), encoding)
         is_csv = text.plain_name(path).endswith(".csv") and "\t" not in content
         rows = [row for row in text.split(content.splitlines(), "," if is_csv else "\t") if row]
     first = squashed(rows[0][0]) if rows else "none"

@@ -10,6 +10,9 @@ from neurocensus.errors import InputError
 Value = str | float | None
 """What a table holds in one place: text, a workbook's own number, or nothing."""
 
+NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+"""Full-width characters, as East Asian keyboards type them, and the minus sign, to ASCII."""
+
 _MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nd", "n.d.", "."}
 _MISSING |= {"-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 _SPACES = " '\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}\u2019"
@@ -28,7 +31,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 @lru_cache(maxsize=1 << 16)
 def _readings(text: str) -> dict[str, float]:
     """The value of ``text`` under each decimal mark that makes it a number."""
-    text = text.replace("\N{MINUS SIGN}", "-").removeprefix("'")
+    text = text.translate(NARROW).removeprefix("'")
     return {
         point: float(re.sub(rf"[^-+\deE{point}]", "", text).replace(",", "."))
         for point, pattern in _PATTERNS.items()
@@ -71,7 +74,8 @@ def shown_mark(values: Iterable[Value]) -> str | None:
 
 def decimal_mark(values: Iterable[Value], separator: str | None, where: object) -> str:
     """The decimal mark that a table's numbers use, which decides what ``1,234`` means."""
-    texts = [v for v in dict.fromkeys(values) if isinstance(v, str) and _readings(v)]
+    distinct = dict.fromkeys(values)
+    texts = [v for v in distinct if isinstance(v, str) and _readings(v)]
     doubtful = [text for text in texts if len(set(_readings(text).values())) == 2]
     if not doubtful:
         return "."
@@ -83,7 +87,7 @@ def decimal_mark(values: Iterable[Value], separator: str | None, where: object) 
             return "."
         # A format that pads 1,230 with a zero would have padded 57 too, so that mark groups.
         padded = {text[-4] for text in doubtful if text.endswith("0")}
-        if len(padded) == 1 and any(text.isdigit() and int(text) for text in texts):
+        if len(padded) == 1 and any(as_label(v).isdecimal() and to_float(v, ".") for v in distinct):
             return "." if padded == {","} else ","
     low, high = sorted(_readings(doubtful[0]).values(), key=abs)
     raise InputError(

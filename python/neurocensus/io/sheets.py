@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, islice
 from pathlib import Path
@@ -17,9 +17,9 @@ import numpy as np
 from neurocensus.errors import InputError
 from neurocensus.io import limits, numbers, text
 from neurocensus.io.numbers import Value
+from neurocensus.io.workbooks import Merge, is_workbook, read_tabs
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad\x1a"))
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _GUARDED = re.compile(r"'\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
@@ -37,6 +37,7 @@ class Sheet:
     separator: str | None = None
     fields: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each row of a text file: its number of fields, and the place of the last one filled."""
+    merges: Sequence[Merge] = ()
 
     def check_widths(self, header: str) -> None:
         """Refuse a row that runs past the header, since its values may be in the wrong columns."""
@@ -51,6 +52,17 @@ class Sheet:
                     f"every column a header, and quote values that hold {self.separator!r}."
                 )
 
+    def unmerged(self) -> "Sheet":
+        """With text that is merged over several rows, such as a group's name, in each of them."""
+        values = self.values.copy()
+        rows, columns = ({name: i for i, name in enumerate(n)} for n in (self.rows, self.columns))
+        for merge in self.merges:
+            (top, left), (bottom, right) = (c if c[0] in rows else c[::-1] for c in merge)
+            if top in rows and bottom in rows and left == right and left in columns:
+                span = values[rows[top] : rows[bottom] + 1, columns[left]]
+                span[1:] = span[0] if numbers.is_text(span[0]) else span[1:]
+        return replace(self, values=values)
+
     def take_rows(self, kept: np.ndarray) -> "Sheet":
         return replace(self, values=self.values[kept], rows=list(compress(self.rows, kept)))
 
@@ -60,7 +72,9 @@ class Sheet:
 
 def key(name: Value) -> str:
     """A header as it is compared: lower-case words, without punctuation."""
-    return " ".join(re.findall(r"[^\W_]+|%", numbers.as_label(name).casefold()))
+    return " ".join(
+        re.findall(r"[^\W_]+|%", numbers.as_label(name).translate(numbers.NARROW).casefold())
+    )
 
 
 def squashed(name: Value) -> str:
@@ -73,12 +87,6 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     shown = [str(name) for name in names]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
-
-
-def is_workbook(path: Path) -> bool:
-    """Whether the content is Excel's. Many a file named .xls is tab-separated text."""
-    with path.open("rb") as file:
-        return file.read(4) == _OLD_EXCEL or text.is_zip(path)
 
 
 def read_sheets(
@@ -109,7 +117,7 @@ def clean(value: Any) -> Value:
 
 
 def _delimited(path: Path, encoding: str | None) -> Sheet:
-    content = text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES), path, encoding)
+    content = text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES), encoding)
     if "\0" in content:
         raise InputError(f"{path} is not a table. Give a CSV or Excel file.")
     lines = io.StringIO(content, newline=None)
@@ -128,13 +136,14 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
 
 
 def _workbook(path: Path, wanted: str | int | None) -> list[Sheet]:
-    with path.open("rb") as file, warnings.catch_warnings():
+    found = []
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-        tabs = _xlsx_tabs(path, file) if text.is_zip(path) else _xls_tabs(path)
-        return [
-            _gather(name, f"{path}, sheet {name!r}" if len(tabs) > 1 else str(path), tabs[name])
-            for name in (tabs if wanted is None else [_choose(list(tabs), wanted, path)])
-        ]
+        tabs = read_tabs(path)
+        for name in tabs if wanted is None else [_choose(list(tabs), wanted, path)]:
+            where = f"{path}, sheet {name!r}" if len(tabs) > 1 else str(path)
+            found.append(replace(_gather(name, where, tabs[name].rows), merges=tabs[name].merges))
+    return found
 
 
 def _choose(names: list[str], wanted: str | int, path: Path) -> str:
@@ -144,24 +153,6 @@ def _choose(names: list[str], wanted: str | int, path: Path) -> str:
     if str(wanted).isdigit() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
     raise InputError(f"{path} has no sheet {wanted!r}. Its sheets are {listing(names, 20)}.")
-
-
-def _xlsx_tabs(path: Path, file: io.BufferedReader) -> dict[str, Iterator[Sequence[Any]]]:
-    import openpyxl
-
-    text.check_zip(path, limits.MAX_TABLE_BYTES)
-    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    for tab in book.worksheets:
-        tab.reset_dimensions()  # some programs declare a wrong size
-    return {tab.title: tab.iter_rows(values_only=True) for tab in book.worksheets}
-
-
-def _xls_tabs(path: Path) -> dict[str, Iterator[Sequence[Any]]]:
-    import pandas as pd
-
-    content = io.BytesIO(text.read_bytes(path, limits.MAX_TABLE_BYTES))
-    tabs = pd.read_excel(content, sheet_name=None, header=None, dtype=object, na_filter=False)
-    return {name: tab.itertuples(index=False) for name, tab in tabs.items()}
 
 
 def _gather(

@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import json
 import lzma
 import zipfile
 from collections import Counter
@@ -11,14 +12,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
-
-from neurocensus.errors import InputError
 from neurocensus.io import limits, numbers
 
 COMPRESSED = (".gz", ".bz2", ".xz")
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = "\t;,| "
 
 
@@ -58,19 +55,17 @@ def check_zip(path: Path, limit: int) -> None:
         limits.at_most(sum(m.file_size for m in archive.infolist()), limit, "bytes unpacked", path)
 
 
-def encoding_of(content: bytes, where: object) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, whichever the bytes are."""
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise InputError(f"{where} is not text in a usual encoding. Name it with --encoding.")
-    return "utf_8" if match.encoding == "ascii" else match.encoding
+def encoding_of(content: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark; or else Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    candidates = [json.detect_encoding(content), "windows-1252", "latin-1"]
+    return UnicodeDammit(content, candidates).original_encoding or "utf-8"
 
 
-def decode(content: bytes, where: object, encoding: str | None = None) -> str:
+def decode(content: bytes, encoding: str | None = None) -> str:
     """Text without its byte-order mark."""
-    return content.decode(encoding or encoding_of(content, where)).lstrip("\ufeff")
+    return content.decode(encoding or encoding_of(content)).lstrip("\ufeff")
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -88,7 +88,7 @@ def read_atlas(path: Path | None) -> Atlas:
     path = path / "structures.json" if path.is_dir() else path
     with limits.reading(path):
         if text.plain_name(path).lower().endswith(".json"):
-            content = json.loads(text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES), path))
+            content = json.loads(text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES)))
             return Atlas(_nested(content, None), path)
         rows = iter(read_sheets(path)[0].values)
         header = next((row for row in rows if "acronym" in map(squashed, row)), None)

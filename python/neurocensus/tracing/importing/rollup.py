@@ -74,7 +74,7 @@ def read_area_list(path: Path) -> list[str]:
     """The names in a file's first column, below a header such as `area` if it has one."""
     if path.suffix.lower() == ".txt":  # whole lines, since names hold commas and spaces
         with limits.reading(path):
-            content = text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES), path)
+            content = text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES))
         labels = [line.strip() for line in content.splitlines()]
     else:
         labels = [numbers.as_label(value) for value in read_sheets(path)[0].values[:, 0]]

@@ -63,15 +63,34 @@ def _typed(
     describes = not is_count and (not name or names.LABELS.search(key(name)))
     if not texts and (not describes or numeric(column).any()):
         return np.array([numbers.to_float(value, decimal) for value in column], dtype=float)
-    if is_count or (not describes and _mostly_numbers(column) and not _percentages(column)):
+    has_formulas = bool(texts) and all(column[row].startswith("=") for row in texts)
+    is_amount = (_mostly_numbers(column) or has_formulas) and not _percentages(column)
+    if is_count or (is_amount and not describes):
         row = texts[0]
         remedy = "" if is_count else f', or leave the column out with --ignore "{name}"'
+        if column[row].startswith("="):
+            remedy = "; a formula has a value once a spreadsheet program has saved it"
         raise InputError(
             f"{table.body.where}: brain {brains[row]!r} has {column[row]!r} in {name!r} "
             f"({table.body.rows[row]}, {table.body.columns[index]}), which is not a number. "
             f"Give a count, or a blank if there is none{remedy}."
         )
-    return np.array([numbers.as_label(value) or np.nan for value in column], dtype=object)
+    if texts and 2 * len(texts) < numeric(column).sum() and not _percentages(column):
+        table.note(
+            f"{name!r} is read as text: brain {brains[texts[0]]!r} has {column[texts[0]]!r}."
+        )
+    return _labels(table, index)
+
+
+def _labels(table: Table, index: int) -> np.ndarray:
+    """Text, with WT and wt in their commoner spelling, so that they do not become two groups."""
+    labels = [numbers.as_label(value) for value in table.body.values[:, index]]
+    usual: dict[str, str] = {}
+    for label, _ in Counter(labels).most_common():
+        if usual.setdefault(names.loosely(label), label) != label:
+            same = usual[names.loosely(label)]
+            table.note(f"in {table.names[index]!r}, {label!r} is read as {same!r}.")
+    return np.array([usual[names.loosely(label)] or np.nan for label in labels], dtype=object)
 
 
 def _percentages(column: np.ndarray) -> bool:

@@ -124,6 +124,8 @@ def _starter_labels(sheet: Sheet, wanted: Wanted) -> list[tuple[int, int]]:
 def _why_not(path: Path, sheets: list[Sheet], wanted: Wanted) -> str:
     for sheet in sheets:
         for row, column in _starter_labels(sheet, wanted):
+            if not numeric(sheet.values).any():
+                return f"{sheet.where} has a header, but no counts."
             return (
                 f"{sheet.where}: no counts lie below or beside {sheet.values[row, column]!r} "
                 f"({sheet.rows[row]}, {sheet.columns[column]}), so starters cannot be matched to "
@@ -148,7 +150,7 @@ def _cut(header: _Header) -> Table:
         first -= 1
     while not header.long and 0 < stop < len(values) and _is_subheader(values[stop], values[row]):
         stop += 1
-    body = replace(sheet, values=values[stop:], rows=sheet.rows[stop:])
+    body = replace(sheet, values=values[stop:], rows=sheet.rows[stop:]).unmerged()
     titles = _titles(values[first:stop], row - first) if stop else [""] * values.shape[1]
     table = Table(body, [title or "" for title in titles], header.long)
     if stray := [sheet.rows[r] for r in range(first) if numeric(values[r]).sum() > 2]:

@@ -18,7 +18,7 @@ def widen(table: Table, wanted: Wanted, absent_as_zero: bool) -> Table:
     area = table.find(names.AREA, wanted.area)
     count = table.find(names.COUNT, wanted.count or _counts_called_inputs(table, wanted))
     if brain is None or area is None or count is None:
-        raise InputError(f"{table.body.where} has a header, but no counts under it.")
+        raise InputError(f"{table.body.where}: the column of brains, areas or counts is empty.")
     table = _with_areas(table, area, count)
     values, where = table.body.values, table.body.where
     brain_of, brains = _codes(values[:, brain], fill=True)
@@ -81,6 +81,11 @@ def _area_labels(table: Table, area: int) -> np.ndarray:
     return labels
 
 
+def _same(first: numbers.Value, second: numbers.Value) -> bool:
+    as_numbers = (numbers.to_float(first, m) == numbers.to_float(second, m) for m in ".,")
+    return all(as_numbers) or names.loosely(first) == names.loosely(second)
+
+
 def _per_brain(
     table: Table, columns: list[int], brain_of: np.ndarray, brains: np.ndarray, wanted: Wanted
 ) -> dict[int, np.ndarray]:
@@ -91,6 +96,8 @@ def _per_brain(
         one = np.full(len(brains), None, dtype=object)
         one[brain_of[given]] = values[given]
         differs = given & (values != one[brain_of])
+        for row in np.flatnonzero(differs):
+            differs[row] = not _same(values[row], one[brain_of[row]])
         if not differs.any():
             kept[column] = one
         elif column in names.STARTERS.matches(table.names, wanted.starters):

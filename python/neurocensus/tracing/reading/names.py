@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from neurocensus.errors import InputError
-from neurocensus.io.numbers import Value
+from neurocensus.io.numbers import NARROW, Value, as_label
 from neurocensus.io.sheets import key, listing, squashed
 
 _COUNT = r"(?:n|no|nr|num|number|count|counts|total)"
@@ -80,6 +80,15 @@ def is_summary(label: Value) -> bool:
     return bool(
         re.fullmatch(_STATISTICS, words) or (re.search(rf"\b({_SUMS})\b", words) and not numbered)
     )
+
+
+def is_remark(label: Value) -> bool:
+    return bool(re.fullmatch(r"(note|comment|remark)s?", key(label)))
+
+
+def loosely(label: Value) -> str:
+    """A group's name, with what typing changes taken out: "WT." is "wt", but "+/-" is not "+/+"."""
+    return as_label(label).translate(NARROW).casefold().removesuffix(".")
 
 
 def called(names: Sequence[Value], wanted: str) -> list[int]:

@@ -41,6 +41,7 @@ def only_brains(table: Table, brain: int, starters: int, decimal: str) -> Table:
     has_numbers = numeric(np.delete(values, brain, axis=1)).sum(axis=1) > 0
     after_last = np.cumsum(has_numbers[::-1])[::-1] == 0
     is_note = ~has_numbers & (~named | (after_last & (filled(values).sum(axis=1) <= 2)))
+    is_note |= ~has_numbers & [names.is_remark(name) for name in values[:, brain]]
     labels = np.where(named[:, None], values[:, [brain]], values[:, : max(starters, 1)])
     summary = _labelled_summaries(labels, values) & ~is_note
     summary |= _sums(values, ~summary & has_numbers, brain, starters, decimal)
