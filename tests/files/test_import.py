@@ -149,9 +149,7 @@ def test_every_cell_has_one_fate(tmp_path_factory, cells, program, chosen):
     assert result.regions["cells"].sum() == cells.total()
 
 
-@pytest.mark.parametrize(
-    "spelling", sorted(set(writers.SPELLINGS) - {"across", "across, titled", "totals in finnish"})
-)
+@pytest.mark.parametrize("spelling", sorted(set(writers.SPELLINGS) - {"across", "across, titled"}))
 def test_an_output_saved_again_by_a_spreadsheet(tmp_path, spelling):
     path = writers.SPELLINGS[spelling](summary(CELLS), tmp_path / "a.csv")
     result = run(tmp_path, {}, f"brain,file,starters,side\nm1,{path.name},10,L\n")
@@ -242,6 +240,7 @@ def test_sectioned_counts_are_scaled(tmp_path):
         ("m1,a.csv,10,left", {"section_interval": 0.25}, "1 or more"),
         ("m1,a.csv,10,left", {"cell_diameter": 20}, "needs --section-thickness"),
         ("m1,a.csv,10,up", {}, "side of brain 'm1' is 'up'"),
+        ("m1,a.csv,many,left\nm2,a.csv,5,left", {}, "'m1' has 'many' in 'starters'"),
         ("m1,b.csv,10,left", {}, r"'m1'.*does not exist"),
         ("m1,,10,left\nm2,a.csv,10,left", {}, "'m1' has no file"),
         ("m1,manifest.csv,10,left", {}, "not an output"),

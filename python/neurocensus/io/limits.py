@@ -44,7 +44,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is empty.")
     try:
         yield
-    except (InputError, PermissionError, Warning):
+    except (InputError, ImportError, PermissionError, Warning):
         raise
     except MemoryError as error:
         raise InputError(f"{path} is damaged, or too large for the memory available.") from error

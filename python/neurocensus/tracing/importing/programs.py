@@ -91,17 +91,16 @@ def _recognise(output: Output) -> Program | None:
 
 def count_cells(program: Program, output: Output, atlas: Atlas) -> Counter[Place]:
     """The cells in each region and hemisphere."""
-    names = output.labels(program.name)
-    labels = [name or number for name, number in zip(names, output.labels(program.id), strict=True)]
-    totals = {label for label in set(labels) if is_summary(label) and not atlas.match(label)}
-    if program.total:
-        output = output.where_rows(lambda row: labels[row] not in totals and labels[row] != "")
+    if not output.body.rows:
+        raise InputError(f"{output.body.where} has a header, but no regions.")
     if program == _NUTIL and set(map(str.upper, output.labels(program.total))) == {"N/A"}:
         raise InputError(
             f"{output.body.where}: every 'Object count' is N/A, because Nutil ran with object "
             "splitting on (called 'Area Fraction' from version 1.1). Run it again with object "
             "splitting off ('Counts')."
         )
+    if program.total:
+        output = _without_totals(program, output, atlas)
     places = _places(program, output, atlas)
     if not program.total:
         return Counter(places)
@@ -115,6 +114,20 @@ def count_cells(program: Program, output: Output, atlas: Atlas) -> Counter[Place
         for place, count in zip(places, counts, strict=True):
             cells[place._replace(side=side or place.side)] += int(count)
     return cells
+
+
+def _without_totals(program: Program, output: Output, atlas: Atlas) -> Output:
+    """Drop a row of totals that was added in a spreadsheet: so named, or last and the sum."""
+    names = zip(output.labels(program.name), output.labels(program.id), strict=True)
+    labels = [name or number for name, number in names]
+    totals = {
+        row for row, label in enumerate(labels) if is_summary(label) and not atlas.match(label)
+    }
+    if not totals and not atlas.match(labels[-1]):
+        counts = np.sum(list(_by_side(program, output).values()), axis=0)
+        if 2 * counts[-1] == counts.sum() and (not labels[-1] or np.count_nonzero(counts) > 2):
+            totals = {len(labels) - 1}
+    return output.where_rows(lambda row: row not in totals)
 
 
 def _by_side(program: Program, output: Output) -> dict[str | None, np.ndarray]:

@@ -169,9 +169,13 @@ def _is_header_row(line: np.ndarray) -> bool:
 def _is_subheader(line: np.ndarray, header: np.ndarray) -> bool:
     """Whether a row of text gives units or parts, and is not a brain that has no counts yet."""
     under_starters = (line[column] for column in names.STARTERS.matches(list(header)))
+    described = any(
+        isinstance(text, str) and (_is_unit(text) or "starter" in text.lower())
+        for text in under_starters
+    )
     splits = (filled(line) & ~filled(header))[1:].sum() > 1
     unnamed = line[filled(header).argmax()] is None and line[0] is None
-    return _is_header_row(line) and (splits or unnamed or any(map(numbers.is_text, under_starters)))
+    return _is_header_row(line) and (splits or unnamed or described)
 
 
 def _titles(header: np.ndarray, main: int) -> list[str | None]:
