@@ -6,6 +6,7 @@ void bind_runtime(pybind11::module_& module);
 void bind_embedding(pybind11::module_& module);
 void bind_factors(pybind11::module_& module);
 void bind_markers(pybind11::module_& module);
+void bind_connectivity(pybind11::module_& module);
 
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiled core of neurocensus. Private: use the neurocensus package.";
@@ -13,6 +14,7 @@ PYBIND11_MODULE(_core, module) {
   bind_embedding(module);
   bind_factors(module);
   bind_markers(module);
+  bind_connectivity(module);
 }
 
 }  // namespace neurocensus::bindings
