@@ -1,0 +1,187 @@
+"""One area's counts, brain by brain. ``area="inputs"`` is the whole brain."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from neurocensus.tracing.columns import INPUTS
+from neurocensus.tracing.covariates import groups_of
+from neurocensus.tracing.curves import SHAPES, select_curves
+from neurocensus.tracing.lines import per_brain, power_of_ten
+from neurocensus.tracing.plot import style
+from neurocensus.tracing.simulation.pool import simulate_pool_fit
+from neurocensus.tracing.statistics.counts import CONSTANT, CountRegression
+from neurocensus.tracing.statistics.least_squares import LeastSquares, ratio
+from neurocensus.tracing.table import Brains, Table, as_list, prepare, require_choice
+
+
+def _one_area(table: Table, area: str, group: str | None = None) -> Brains:
+    brains = prepare(table, covariates=as_list(group))
+    if area in brains.names:
+        return brains.only([area])
+    # A pooled column can be drawn too, against the same whole brain.
+    return prepare(brains.table.assign(**{INPUTS: brains.total}), areas=area)
+
+
+def _starter_axes(ax: Axes | None, area: str, ylabel: str) -> Axes:
+    ax = style.axes(ax)
+    ax.set(title=style.area_label(area), xlabel="Starter cells", ylabel=ylabel)
+    style.log_axis(ax, "x")
+    return ax
+
+
+def _points(ax: Axes, brains: Brains, values: np.ndarray, group: str | None) -> None:
+    """Values on a log axis, by group. Zeros, which it cannot show, are ticks along its foot."""
+    members = {"": np.ones(len(values), dtype=bool)} if group is None else groups_of(brains, group)
+    ungrouped = ~np.any(list(members.values()), axis=0)
+    looks = [style.series_style(index) for index in range(len(members))]
+    handles = []
+    for keep, look in zip(
+        [*members.values(), ungrouped], [*looks, {"color": style.GREY, "marker": "x"}], strict=True
+    ):
+        x, y = brains.starters[keep], values[keep]
+        handles += ax.plot(x[y > 0], y[y > 0], linestyle="", markersize=4.5, alpha=0.85, **look)
+        if (y == 0).any():
+            foot = {"transform": ax.get_xaxis_transform(), "color": look["color"], "markersize": 9}
+            ax.plot(x[y == 0], np.full((y == 0).sum(), 0.03), "|", **foot)
+    if (values > 0).any():
+        style.log_axis(ax, "y")
+    if group is not None:
+        style.legend(ax, handles[:-1], list(members))
+
+
+def _line(ax: Axes, brains: Brains, area: str, per: np.ndarray = CONSTANT) -> None:
+    """The fitted line of counts / per, with its 95% band, leaving the axes' limits to the data."""
+    at = np.linspace(brains.log_starters.min(), brains.log_starters.max(), 25)
+    counts = np.tile(brains.of(area), (len(at), 1))
+    line = CountRegression([CONSTANT, brains.log_starters - at[:, None]], counts, per).coefficient(
+        0
+    )
+    if not np.isfinite(line.estimate).all():
+        return
+    limits = ax.get_ylim()
+    ax.plot(10**at, power_of_ten(line.estimate), color=style.INK, linewidth=1.2, zorder=1)
+    band = np.clip(power_of_ten(np.array([line.low, line.high])), limits[0] / 10, limits[1] * 10)
+    ax.fill_between(10**at, *band, color=style.GREY, alpha=0.2, linewidth=0, zorder=0)
+    ax.set_ylim(limits)
+
+
+def scaling(
+    table: Table, area: str = INPUTS, *, group: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Inputs against starters on log-log axes, with the line through all brains and its band."""
+    brains = _one_area(table, area, group)
+    ax = _starter_axes(ax, area, "Input cells")
+    _points(ax, brains, brains.of(area), group)
+    _line(ax, brains, area)
+    return ax
+
+
+def fraction(table: Table, area: str, *, group: str | None = None, ax: Axes | None = None) -> Axes:
+    """An area's share of the whole brain's inputs against starters, with its trend."""
+    brains = _one_area(table, area, group)
+    ax = _starter_axes(ax, area, "Input fraction (%)")
+    _points(ax, brains, ratio(brains.of(area), brains.total / 100), group)
+    _line(ax, brains, area, brains.total / 100)
+    return ax
+
+
+def convergence(
+    table: Table, area: str = INPUTS, *, group: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Inputs divided by starters, against starters."""
+    brains = _one_area(table, area, group)
+    ax = _starter_axes(ax, area, "Convergence index")
+    _points(ax, brains, brains.of(area) / brains.starters, group)
+    _line(ax, brains, area, brains.starters)
+    return ax
+
+
+def curves(table: Table, area: str = INPUTS, *, ax: Axes | None = None) -> Axes:
+    """The five rival curves on linear axes, each labelled with its AICc above the best."""
+    brains = _one_area(table, area)
+    ax = style.axes(ax)
+    ax.set(title=style.area_label(area), xlabel="Starter cells", ylabel="Input cells")
+    y = brains.of(area)
+    ax.plot(brains.starters, y, "o", color=style.INK, markersize=4)
+    ax.set_ylim(0, 1.15 * np.nanmax(y, initial=0) or 1)
+    ax.yaxis.set_major_formatter(style.tick_label)
+    x = np.geomspace(brains.starters.min(), brains.starters.max(), 150)
+    fits = select_curves(brains, scale="linear").dropna(subset="delta")
+    handles: list[Line2D] = []
+    labels = []
+    for fit in fits[fits["area"] == area].itertuples():
+        if fit.at_boundary:
+            curve = x * LeastSquares([brains.starters], y).coefficient(0).estimate
+        elif fit.model in SHAPES:
+            curve = fit.c0 * SHAPES[fit.model](x, fit.c1)
+        else:
+            curve = np.polyval(np.nan_to_num([fit.c2, fit.c1, fit.c0]), x)
+        handles += ax.plot(x, curve, color=style.COLOURS[len(handles)], linewidth=1.2, zorder=1)
+        labels.append(f"{fit.model} (+{fit.delta:.1f})")
+    style.legend(ax, handles, labels)
+    return ax
+
+
+def _residuals_of(table: Table, area: str, scale: str) -> tuple[pd.DataFrame, str]:
+    require_choice("scale", scale, ("log", "linear"))
+    brains = _one_area(table, area)
+    rows = per_brain(brains).query("area == @area")
+    if scale == "log":
+        zeros = (rows["count"] == 0).any()
+        return rows, "Deviance residual" if zeros else "Residual (log10)"
+    fit = select_curves(brains, scale="linear").query("area == @area and model == 'power-law'")
+    residual = rows["count"] - fit["c0"].item() * rows["starters"] ** fit["c1"].item()
+    return rows.assign(residual=residual), "Residual (cells)"
+
+
+def residuals(
+    table: Table,
+    area: str = INPUTS,
+    *,
+    scale: Literal["log", "linear"] = "log",
+    ax: Axes | None = None,
+) -> Axes:
+    """Residuals from the power law, fitted to log counts or to the counts, against starters."""
+    rows, label = _residuals_of(table, area, scale)
+    ax = _starter_axes(ax, area, label)
+    ax.axhline(0, color=style.GREY, linewidth=1)
+    ax.plot(rows["starters"], rows["residual"], "o", color=style.BLUE, markersize=4.5)
+    return ax
+
+
+def quantiles(
+    table: Table,
+    area: str = INPUTS,
+    *,
+    scale: Literal["log", "linear"] = "log",
+    ax: Axes | None = None,
+) -> Axes:
+    """The residuals against a normal sample: they follow the line if the error model is right."""
+    rows, label = _residuals_of(table, area, scale)
+    expected, observed = (np.sort(rows[name]) for name in ("normal_quantile", "residual"))
+    ax = style.axes(ax)
+    ax.set(title=style.area_label(area), xlabel="Normal quantile", ylabel=label)
+    line = rows["residual"].mean() + rows["residual"].std() * expected
+    ax.plot(expected, line, color=style.GREY, linewidth=1)
+    ax.plot(expected, observed, "o", color=style.BLUE, markersize=4.5)
+    return ax
+
+
+def pool(
+    table: Table, fits: pd.DataFrame, area: str = INPUTS, *, seed: int = 0, ax: Axes | None = None
+) -> Axes:
+    """The data beside brains simulated from ``fits``, the result of ``fit_pool``."""
+    brains = _one_area(table, area)
+    ax = _starter_axes(ax, area, "Input cells")
+    _points(ax, brains, brains.of(area), None)
+    x = np.geomspace(brains.starters.min(), brains.starters.max(), 25)
+    simulated = simulate_pool_fit(fits[fits["area"] == area], x, runs=2000, seed=seed)
+    x, low, high = (simulated[name] for name in ("starters", "low", "high"))
+    band = ax.fill_between(x, low, high, color=style.ORANGE, alpha=0.15, linewidth=0)
+    (median,) = ax.plot(x, simulated["median"], color=style.ORANGE, linewidth=1.2, zorder=1)
+    style.legend(ax, [ax.lines[0], (band, median)], ["Data", "Simulated (median, 95%)"])
+    return ax

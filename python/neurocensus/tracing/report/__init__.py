@@ -1,0 +1,1 @@
+"""The tracing report: its figures, its tables and the page that explains them."""
