@@ -1,0 +1,52 @@
+"""What the tracing commands that simulate share: their options, and how they write results."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Format(StrEnum):
+    svg = "svg"
+    pdf = "pdf"
+
+
+Figures = Annotated[Format, typer.Option(help="Format of the figure files.")]
+Runs = Annotated[int, typer.Option(min=1, help="Repeats of the simulation.")]
+
+_MAX_PRINTED_ROWS = 40
+
+
+def write_results(
+    folder: Path,
+    context: typer.Context,
+    tables: Mapping[str, "pd.DataFrame"],
+    panels: Sequence[Callable[..., object]],
+) -> None:
+    """Write the tables, one figure named after the command, and the record of the run.
+
+    The first table is also printed, if it is short.
+    """
+    from neurocensus.io.results import write_csv
+    from neurocensus.tracing.plot.style import saved, side_by_side
+
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+    format = Format(context.params["figures"]).value
+    (folder / f"{context.info_name}.{format}").write_bytes(saved(side_by_side(panels), format))
+    record_run(folder, context)
+    first = next(iter(tables.values()))
+    if len(first) <= _MAX_PRINTED_ROWS:
+        print(first.to_string(index=False, na_rep="-", float_format="{:.5g}".format))
+
+
+def record_run(folder: Path, context: typer.Context, **facts: Any) -> None:
+    """Write run.json with the command and its options."""
+    from neurocensus.io.results import write_record
+
+    write_record(folder, {"command": context.command_path, "options": context.params, **facts})
