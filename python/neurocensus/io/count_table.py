@@ -27,6 +27,7 @@ _DESCRIBES = re.compile(
     r"|n(count|feature)rna|numi|ngenes?|ncounts"
 )
 _HEAD_LINES = 40
+_HEAD_CHARACTERS = 4_000_000
 _EDGE = 40  # columns that describe the rows lie this near one side or the other
 
 
@@ -42,7 +43,9 @@ def read_count_table(
     """Read a table of any size, holding only its non-zero counts."""
     where = str(path)
     with closing(count_lines.lines_of(path, sheet, encoding)) as lines:
-        head = list(islice(lines, _HEAD_LINES))
+        head = list(islice(lines, 3))
+        longest = max((len(line) for _, line in head), default=1)
+        head += islice(lines, min(_HEAD_LINES, _HEAD_CHARACTERS // longest))
         layout, start = _find_layout(head, where)
         body = chain(head[start:], lines)
         if layout.long:
@@ -165,6 +168,8 @@ def _wide(
     corner = "" if naming is None else titles[naming]
     in_rows = genes_are_in_rows(rows, columns, corner, genes_in, where)
     extras = {t: described.iloc[:, i].to_numpy() for i, t in enumerate(titles) if i != naming}
+    if extras:
+        _note(where, f"these columns describe the rows, and are not counts: {listing(extras)}.")
     down = annotations(rows, extras)[keep_rows]
     across = annotations(columns)[keep_columns]
     if in_rows:

@@ -33,6 +33,7 @@ class _Options:
     blank_as_zero: bool
     decimal: str | None
     encoding: str | None
+    nesting: int = 0
 
 
 def read(
@@ -122,7 +123,7 @@ def _read_one(path: Path, options: _Options) -> AnnData:
         if path.is_dir() and not stores.is_zarr(path):
             return _read_all(folders.find_counts(path, path, options.genome), options)
         if path.is_file() and (folders.is_archive(path) or _is_packed_hdf5(path)):
-            return _read_packed(path, replace(options, backed=False))
+            return _read_packed(path, replace(options, backed=False, nesting=options.nesting + 1))
         adata = _read_file(path, options)
         if adata.n_obs == 0 or adata.n_vars == 0:
             raise InputError(f"{path} has no {'genes' if adata.n_obs else 'cells'}.")
@@ -130,6 +131,7 @@ def _read_one(path: Path, options: _Options) -> AnnData:
 
 
 def _read_packed(path: Path, options: _Options) -> AnnData:
+    limits.at_most(options.nesting, limits.MAX_NESTING, "archives within archives", path)
     with tempfile.TemporaryDirectory(prefix="neurocensus-") as scratch:
         folder = Path(scratch) / path.name
         folder.mkdir()

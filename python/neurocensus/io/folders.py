@@ -14,7 +14,13 @@ from neurocensus.errors import InputError
 from neurocensus.io import limits, stores, text
 from neurocensus.io.sheets import listing
 
-_KINDS = ((".mtx",), (".h5",), (".h5ad", ".loom", ".zarr"), (".csv", ".tsv", ".txt", ".xlsx"))
+_KINDS = (
+    (".mtx",),
+    (".h5",),
+    (".h5ad", ".loom", ".zarr"),
+    (".tar", ".tgz", ".zip"),
+    (".csv", ".tsv", ".txt", ".xlsx"),
+)
 _DEPTH = 5
 _MAX_MEMBERS = 100_000
 _SAMPLE = re.compile(r"GSM\d+")

@@ -1,5 +1,6 @@
 """A Matrix Market file beside its lists of cells and genes: Cell Ranger, STARsolo, kallisto."""
 
+import io
 import re
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from neurocensus.io.assemble import annotations, assemble
 from neurocensus.io.sheets import squashed
 
 _CELL_LISTS = ("barcodes", "cells", "cell_metadata", "barcode")
-_GENE_LISTS = ("features", "genes", "all_genes", "peaks")
+_GENE_LISTS = ("features", "genes", "all_genes")
 _MOST_DEFLATE_SAVES = 1100
 
 
@@ -38,7 +39,7 @@ def read_matrix_market(path: Path, *, genes_in: str | None, encoding: str | None
     with text.open_bytes(path) as file:
         matrix = scipy.io.mmread(file)
     var = _genes(genes, genes_path, encoding)
-    return assemble(matrix.T if in_rows else matrix, annotations(r[0] for r in cells), var, path)
+    return assemble(matrix.T if in_rows else matrix, annotations(cells[:, 0]), var, path)
 
 
 def _declared_shape(path: Path) -> tuple[int, int]:
@@ -92,26 +93,26 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", name.lower()))
 
 
-def _list(path: Path, encoding: str | None) -> list[list[str]]:
+def _list(path: Path, encoding: str | None) -> np.ndarray:
+    """A row for each cell or gene, less any header."""
     with limits.reading(path):
         content = text.decode(text.read_bytes(path, 10 * limits.MAX_TABLE_BYTES), encoding)
         is_csv = text.plain_name(path).endswith(".csv") and "\t" not in content
-        rows = [row for row in text.split(content.splitlines(), "," if is_csv else "\t") if row]
-    first = squashed(rows[0][0]) if rows else "none"
+        separator = "," if is_csv else "\t"
+        lines = io.BytesIO(content.encode())
+        rows = pd.read_csv(lines, sep=separator, header=None, dtype=object, na_filter=False)
+    first = squashed(rows.iloc[0, 0])
     headers = orientation.GENE_HEADER, orientation.CELL_HEADER
     is_header = first in ("", "x", "id", "bcwells") or any(h.fullmatch(first) for h in headers)
-    return rows[1:] if is_header else rows
+    return rows.to_numpy()[int(is_header) :]
 
 
-def _genes(rows: list[list[str]], path: Path, encoding: str | None) -> pd.DataFrame:
-    columns = list(zip(*rows, strict=False)) or [()]
+def _genes(rows: np.ndarray, path: Path, encoding: str | None) -> pd.DataFrame:
     symbols = path.with_name(path.name.replace(".genes.txt", ".genes.names.txt"))
-    if len(columns) == 1 and symbols != path and symbols.exists():
-        columns.append(tuple(row[0] for row in _list(symbols, encoding)))
-    if len(columns) == 1:
-        return annotations(columns[0])
-    if len(columns) == 3 and all(value.isdigit() for value in columns[2]):
-        return annotations(f"{chromosome}:{start}-{end}" for chromosome, start, end in rows)
-    ids, names = np.array(columns[0], dtype=object), np.array(columns[1], dtype=object)
-    kinds = {"feature_types": columns[2]} if len(columns) > 2 else {}
-    return annotations(np.where(names == "", ids, names), {"gene_ids": ids} | kinds)
+    if symbols != path and symbols.exists():
+        rows = np.column_stack([rows[:, 0], _list(symbols, encoding)[:, 0]])
+    ids, *more = rows.T
+    if not more:
+        return annotations(ids)
+    kinds = {"feature_types": more[1]} if len(more) > 1 else {}
+    return annotations(np.where(more[0] == "", ids, more[0]), {"gene_ids": ids} | kinds)

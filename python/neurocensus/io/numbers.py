@@ -25,10 +25,11 @@ def _pattern(point: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"[-+]?(?:{digits})(?:[eE][-+]?\d+)?", re.ASCII)
 
 
+_remembered = lru_cache(maxsize=1 << 16)  # tables repeat their values
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
-@lru_cache(maxsize=1 << 16)
+@_remembered
 def _readings(text: str) -> dict[str, float]:
     """The value of ``text`` under each decimal mark that makes it a number."""
     text = text.translate(NARROW).removeprefix("'")
@@ -39,16 +40,19 @@ def _readings(text: str) -> dict[str, float]:
     }
 
 
+@_remembered
 def is_missing(value: Value) -> bool:
     """Whether this is a blank, or one of the usual ways to write one."""
     return value is None or (isinstance(value, str) and value.lower() in _MISSING)
 
 
+@_remembered
 def is_number(value: Value) -> bool:
     """Whether this is a number under either decimal mark."""
     return bool(_readings(value)) if isinstance(value, str) else value is not None
 
 
+@_remembered
 def is_text(value: Value) -> bool:
     """Whether this is neither a number nor a blank."""
     return not is_number(value) and not is_missing(value)

@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import compress, islice
 from pathlib import Path
 from typing import Any
@@ -102,6 +103,7 @@ def read_sheets(
     return filled
 
 
+@lru_cache(maxsize=1 << 16, typed=True)
 def clean(value: Any) -> Value:
     """A value without stray spaces, or the apostrophe that kept it from being a formula."""
     if isinstance(value, str):

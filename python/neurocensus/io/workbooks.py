@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from neurocensus.errors import InputError
 from neurocensus.io import limits, text
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -35,6 +36,8 @@ def read_tabs(path: Path) -> dict[str, Tab]:
     """Each sheet by name. Rows of an .xlsx file are parsed only when asked for."""
     content = io.BytesIO(text.read_bytes(path, limits.MAX_TABLE_BYTES))
     if text.is_zip(path):
+        if b"opendocument" in content.getvalue()[:100]:
+            raise InputError(f"{path} is an OpenDocument file. Save it as .xlsx or CSV.")
         text.check_zip(path, limits.MAX_TABLE_BYTES)
         return _xlsx(content)
     import pandas as pd
@@ -54,7 +57,10 @@ def _xlsx(content: IO[bytes]) -> dict[str, Tab]:
         """A formula with no stored result is text, not a blank, and so cannot pass unnoticed."""
         typed = openpyxl.load_workbook(content, read_only=True)[sheet.title]
         for values, formulas in zip(rows(sheet), rows(typed), strict=True):
-            yield [f if v is None else v for v, f in zip(values, formulas, strict=True)]
+            yield [
+                getattr(f, "text", f) if v is None else v
+                for v, f in zip(values, formulas, strict=True)
+            ]
 
     tabs = {}
     for sheet in openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from neurocensus.errors import InputError
-from neurocensus.io.numbers import NARROW, Value, as_label
+from neurocensus.io.numbers import NARROW, Value, as_label, is_text
 from neurocensus.io.sheets import key, listing, squashed
 
 _COUNT = r"(?:n|no|nr|num|number|count|counts|total)"
@@ -24,6 +24,8 @@ class Role:
     patterns: tuple[str, ...]
 
     def rank(self, name: Value) -> int | None:
+        if not is_text(name):
+            return None
         plain = squashed(name)
         return next((i for i, p in enumerate(self.patterns) if re.fullmatch(p, plain)), None)
 

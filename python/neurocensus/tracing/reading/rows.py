@@ -28,7 +28,7 @@ def with_brain_column(table: Table, wanted: Wanted, starters: int) -> tuple[Tabl
         if (textual and distinct) or (row_names and (distinct or _has_titles(table, 0))):
             return table, column
     table.note("no column names the brains, so they are numbered in order (see --brain).")
-    is_brain = numeric(values).any(axis=1) & ~_labelled_summaries(values, values)
+    is_brain = numeric(values).any(axis=1) & [not _says_summary(line) for line in values]
     numbered = np.where(is_brain, np.cumsum(is_brain).astype(str).astype(object), np.array(None))
     return _with_column(table, "brain", numbered), len(table.names)
 
@@ -42,8 +42,10 @@ def only_brains(table: Table, brain: int, starters: int, decimal: str) -> Table:
     after_last = np.cumsum(has_numbers[::-1])[::-1] == 0
     is_note = ~has_numbers & (~named | (after_last & (filled(values).sum(axis=1) <= 2)))
     is_note |= ~has_numbers & [names.is_remark(name) for name in values[:, brain]]
-    labels = np.where(named[:, None], values[:, [brain]], values[:, : max(starters, 1)])
-    summary = _labelled_summaries(labels, values) & ~is_note
+    summary = ~is_note & [
+        _says_summary(line) if line[brain] is None else names.is_summary(line[brain])
+        for line in values
+    ]
     summary |= _sums(values, ~summary & has_numbers, brain, starters, decimal)
     aside = ~named & has_numbers & ~summary & ~filled(values[:, starters])
     for dropped, what in (
@@ -60,9 +62,9 @@ def only_brains(table: Table, brain: int, starters: int, decimal: str) -> Table:
     return table
 
 
-def _labelled_summaries(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    found = [any(names.is_summary(v) for v in line if numbers.is_text(v)) for line in labels]
-    return np.array(found, dtype=bool).reshape(len(values))
+def _says_summary(line: np.ndarray) -> bool:
+    """Whether a row without a brain's name is called a total somewhere near its start."""
+    return any(names.is_summary(value) for value in line[:5] if numbers.is_text(value))
 
 
 def _sums(
