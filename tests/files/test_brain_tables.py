@@ -135,6 +135,12 @@ def test_unusual_names_are_asked_for(read):
     assert found.iloc[0].tolist() == ["007", 10, 200]
 
 
+def test_names_that_only_look_special(read):
+    found = read("brain,starters,NI,SUM\nM,1,2,9\nN,3,4,1\nMax,5,6,1\nMean,3,4,3.7\nSD,2,2,4\n")
+    assert list(found) == ["brain", "starters", "NI", "SUM"]
+    assert list(found["brain"]) == ["M", "N", "Max"]
+
+
 def test_a_header_used_twice_keeps_neither_name(read):
     with pytest.warns(UserWarning, match="used twice"):
         found = read("brain,starters,AM,LP,AM\na,5,10,20,30\nb,6,11,21,31\n")
@@ -223,6 +229,9 @@ def test_ambiguous_numbers_and_sheets(read, tmp_path):
     with pytest.raises(nc.InputError, match=r"1,234 is ambiguous.*--decimal"):
         read(text)
     assert read(text, decimal=".")["inputs"][0] == 1234
+    assert read(text + "c;7;2,345\nd;8;11,002\n")["inputs"][0] == 1234
+    with pytest.raises(nc.InputError, match="ambiguous"):
+        read("brain;starters;volume\na;5;3,216\nb;6;3,350\nc;7;1,002\n")
     rows = writers.rows_of(SMALL)
     path = writers.workbook(tmp_path / "two", pilot=rows[:3], final=rows)
     with pytest.raises(nc.InputError, match=r"'pilot', 'final'.*--sheet"):
@@ -278,7 +287,7 @@ def test_numbers_in_any_convention(values, marks):
         f"{v:,}".translate(str.maketrans(",.", marks)).removesuffix(marks[1] + "00") for v in values
     ]
     try:
-        point = numbers.decimal_mark(texts, ";", "table")
+        point = numbers.decimal_mark([texts], ";", "table")
     except nc.InputError:
         assert all(value % 1 == 0 and value < 10**6 for value in values)
     else:

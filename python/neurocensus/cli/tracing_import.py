@@ -6,15 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
+from neurocensus.cli.lists import list_option, names
 from neurocensus.cli.option_groups import reading_options
 from neurocensus.cli.options import Out, Overwrite
 from neurocensus.errors import InputError
 
 _SECTIONS = "Sectioned brains"
-
-
-def _regions(description: str) -> Any:
-    return typer.Option(help=description, metavar="A,B,...", show_default=False)
 
 
 def _sectioning(description: str, metavar: str) -> Any:
@@ -28,9 +25,11 @@ def import_(
     reading: dict[str, Any],
     areas: Annotated[
         list[str] | None,
-        _regions("Areas to count, or a file with one on each line. Default: major divisions."),
+        list_option("Areas to count, or a file of them. Default: major divisions.", "NAME"),
     ] = None,
-    exclude: Annotated[list[str] | None, _regions("Regions to leave out, such as HB.")] = None,
+    exclude: Annotated[
+        list[str] | None, list_option("Regions to leave out, such as HB.", "NAME")
+    ] = None,
     atlas: Annotated[
         Path | None, typer.Option(help="BrainGlobe's structures.json, or a table of regions.")
     ] = None,
@@ -96,5 +95,5 @@ def _split(entries: list[str] | None) -> list[str]:
     found: list[str] = []
     for entry in entries or []:
         is_file = entry.lower().endswith((".txt", ".csv", ".tsv", ".xlsx"))
-        found += read_area_list(Path(entry)) if is_file else map(str.strip, entry.split(","))
-    return list(filter(None, found))
+        found += read_area_list(Path(entry)) if is_file else names([entry])
+    return found

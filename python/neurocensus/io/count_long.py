@@ -32,7 +32,7 @@ def long_columns(header: list[str]) -> list[int]:
 def read_long(lines: Iterator[Line], layout: Layout, where: str, decimal: str | None) -> AnnData:
     """Cells and genes come in the order of their first lines."""
     (cell, cells), (gene, genes), (count, counts) = _coded_columns(lines, layout, where)
-    decimal = decimal or numbers.decimal_mark(counts, layout.separator, where)
+    decimal = decimal or numbers.decimal_mark([counts], layout.separator, where)
     values = np.array([numbers.to_float(value, decimal) for value in counts])[count]
     used = _is_name(cells)[cell] & _is_name(genes)[gene]
     for row in np.flatnonzero(np.isnan(values) & used)[:1]:

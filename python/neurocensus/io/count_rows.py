@@ -61,7 +61,7 @@ class CountRows:
             raise InputError(f"{self.where} has a header, but no counts.")
         if self._with_comma:
             separator = self.layout.separator
-            if (self.decimal or numbers.decimal_mark(self._clues, separator, self.where)) == ",":
+            if (self.decimal or numbers.decimal_mark([self._clues], separator, self.where)) == ",":
                 self._blocks = [self._with_comma.get(i, b) for i, b in enumerate(self._blocks)]
         return sp.vstack(self._blocks, format="csr")
 

@@ -26,6 +26,7 @@ _DESCRIBES = re.compile(
     r"chr(om(osome)?)?|start|end|strand|(gene|effective)?length|clusters?(id)?|batch|label|celltype"
     r"|n(count|feature)rna|numi|ngenes?|ncounts"
 )
+_LEAST_TOTAL = 50  # less could be the sum of the rest by chance
 _HEAD_LINES = 40
 _HEAD_CHARACTERS = 4_000_000
 _EDGE = 40  # columns that describe the rows lie this near one side or the other
@@ -67,7 +68,9 @@ def _find_layout(head: list[Line], where: str) -> tuple[Layout, int]:
     sizes = [sum(map(bool, row)) for row in rows]
     usual = np.median(sizes[len(rows) // 2 :] or [0])
     full = [i for i, row in enumerate(rows) if len(row) > 1 and sizes[i] >= 0.6 * (usual - 1)]
-    first = next((i for i in full if _is_counts(rows[i])), None)
+    counted = [i for i in full if _is_counts(rows[i])]
+    # A title may hold a year, but it is shorter than a row of counts, and the header follows it.
+    first = next((i for i in counted if sizes[i] >= usual or {i + 1} & {*counted, len(rows)}), None)
     if first is None:
         raise InputError(f"{where} holds no table of counts: no row of numbers is near its top.")
     above = [i for i in full if i < first]
@@ -203,7 +206,7 @@ def _not_totals(matrix: Any, names: list[str], where: str) -> np.ndarray:
     if len(names) > 3 and matrix.shape[1] > 2 and not is_total.any():
         sums = np.asarray(matrix.sum(axis=1)).ravel()
         for end in (0, len(names) - 1):
-            if sums[end] > 0 and np.isclose(2 * sums[end], sums.sum(), rtol=1e-9):
+            if sums[end] > _LEAST_TOTAL and np.isclose(2 * sums[end], sums.sum(), rtol=1e-9):
                 own = matrix[[end]].toarray().ravel()
                 is_sum = np.allclose(2 * own, np.asarray(matrix.sum(axis=0)).ravel(), rtol=1e-9)
                 is_total[end] = is_sum and np.count_nonzero(sums) > 3

@@ -33,11 +33,12 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 def _readings(text: str) -> dict[str, float]:
     """The value of ``text`` under each decimal mark that makes it a number."""
     text = text.translate(NARROW).removeprefix("'")
-    return {
+    found = {
         point: float(re.sub(rf"[^-+\deE{point}]", "", text).replace(",", "."))
         for point, pattern in _PATTERNS.items()
         if pattern.fullmatch(text)
     }
+    return {point: value for point, value in found.items() if math.isfinite(value)}
 
 
 @_remembered
@@ -76,28 +77,40 @@ def shown_mark(values: Iterable[Value]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def decimal_mark(values: Iterable[Value], separator: str | None, where: object) -> str:
+def decimal_mark(columns: Iterable[Iterable[Value]], separator: str | None, where: object) -> str:
     """The decimal mark that a table's numbers use, which decides what ``1,234`` means."""
-    distinct = dict.fromkeys(values)
-    texts = [v for v in distinct if isinstance(v, str) and _readings(v)]
-    doubtful = [text for text in texts if len(set(_readings(text).values())) == 2]
-    if not doubtful:
+    distinct = [list(dict.fromkeys(column)) for column in columns]
+    values = list(dict.fromkeys(value for column in distinct for value in column))
+    if not (doubtful := list(filter(_is_doubtful, values))):
         return "."
-    shown = _marks_shown(texts)
+    shown = _marks_shown(values)
     if len(shown) == 1:
         return shown.pop()
     if not shown:
         if separator == ",":
             return "."
-        # A format that pads 1,230 with a zero would have padded 57 too, so that mark groups.
-        padded = {text[-4] for text in doubtful if text.endswith("0")}
-        if len(padded) == 1 and any(as_label(v).isdecimal() and to_float(v, ".") for v in distinct):
-            return "." if padded == {","} else ","
+        # Three digits after every mark, in a column that also has 57 and not 57,000, are groups.
+        marks = {str(text)[-4] for text in doubtful}
+        is_regular = len(doubtful) > 2 or any(str(text).endswith("0") for text in doubtful)
+        mixed = (c for c in distinct if any(map(_is_doubtful, c)) and any(map(_whole_digits, c)))
+        wholes = [max(map(_whole_digits, column)) for column in mixed]
+        if len(marks) == 1 and is_regular and 0 < max(wholes, default=0) < 4:
+            return "." if marks == {","} else ","
     low, high = sorted(_readings(doubtful[0]).values(), key=abs)
     raise InputError(
         f"{where}: {doubtful[0]} is ambiguous. It is {high:g} with a thousands separator and "
         f"{low:g} with a decimal mark. Name the decimal mark with --decimal . or --decimal ,"
     )
+
+
+def _is_doubtful(value: Value) -> bool:
+    return isinstance(value, str) and len(set(_readings(value).values())) == 2
+
+
+def _whole_digits(value: Value) -> int:
+    """The digits of a plain whole number; 0 for zero and for anything else."""
+    text = as_label(value)
+    return len(text.lstrip("0")) if text.isdecimal() else 0
 
 
 def check_decimal(decimal: str | None) -> None:

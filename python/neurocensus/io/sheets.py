@@ -133,7 +133,10 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
         rows[0].insert(0, "")  # R leaves out the header of its row names
     ends_early = lengths and len(rows[-1]) < max(lengths) and lengths[len(rows[-1])] == 1
     if ends_early and content[-1] not in "\r\n" and any(map(numbers.is_number, rows[-1])):
-        raise InputError(f"{path} is cut short: it ends in the middle of row {len(rows)}.")
+        raise InputError(
+            f"{path} is cut short: it ends in the middle of row {len(rows)}. If that row is whole, "
+            "add a line break after it."
+        )
     return _gather(path.name, str(path), rows, separator)
 
 

@@ -66,7 +66,7 @@ class Output:
         whole = [m for m in ".," if not any(numbers.to_float(v, m) % 1 > 0 for v in values)]
         if len(whole) == 1:
             return whole[0]
-        return numbers.decimal_mark(column, self.body.separator, self.body.where)
+        return numbers.decimal_mark([column], self.body.separator, self.body.where)
 
     def where_rows(self, keep: Callable[[int], bool]) -> "Output":
         kept = np.array([keep(row) for row in range(len(self.body.rows))], dtype=bool)

@@ -16,8 +16,7 @@ def decimal_mark(table: Table, brain: int) -> str:
     """The decimal mark, judged from the columns that hold numbers."""
     values = np.delete(table.body.values, brain, axis=1)
     amounts = (column for column in values.T if _mostly_numbers(column))
-    entries = (value for column in amounts for value in column)
-    return numbers.decimal_mark(entries, table.body.separator, table.body.where)
+    return numbers.decimal_mark(amounts, table.body.separator, table.body.where)
 
 
 def to_frame(table: Table, roles: dict[str, int], decimal: str) -> pd.DataFrame:
@@ -47,8 +46,11 @@ def _grand_total(titles: dict[int, str], columns: dict[int, np.ndarray]) -> int 
     """A total of unusual name, such as "Total labelled", that all other numbers add up to."""
     amounts = [index for index in titles if columns[index].dtype != object]
     whole = np.nansum([columns[index] for index in amounts], axis=0)
-    totals = (index for index in amounts if "total" in key(titles[index]).split())
-    return next((index for index in totals if np.allclose(2 * columns[index], whole)), None)
+    totals = (
+        index for index in amounts if {"total", "sum", "ni"} & set(key(titles[index]).split())
+    )
+    sums = (index for index in totals if np.allclose(2 * columns[index], whole))
+    return next(sums, None) if whole.any() else None
 
 
 def _mostly_numbers(column: np.ndarray) -> bool:

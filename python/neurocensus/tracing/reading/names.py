@@ -52,7 +52,7 @@ INPUTS = Role(
     (
         "inputs?",
         _counted("(?:all|wholebrain)?(?:inputs?|presynaptic)"),
-        rf"wholebrain|(?:grand)?total{_CELLS}?{_COUNT}?|sum|ni",
+        rf"wholebrain|(?:grand)?total{_CELLS}?{_COUNT}?",
     ),
 )
 AREA = Role("--area", (r"(?:brain|input)?(?:area|region|structure)s?(?:name|acronym)?", "acronym"))
@@ -70,7 +70,7 @@ LABELS = re.compile(
 """Columns that describe a brain, and so may mix numbers with text."""
 
 _SUMS = r"(sub|grand)?totals?|totale|totaal|sum|summe|somme|gesamt|means?|averages?|avg|mittelwert"
-_STATISTICS = r"all( \w+)?|overall|median|sd|std|stdev|st dev|sem|se|s [de]( m)?|min|max|n|count"
+_STATISTICS = r"sd|std|stdev|st dev|sem|se|s [de]( m)?|min|max|n|count"
 
 
 def is_summary(label: Value) -> bool:
@@ -80,8 +80,14 @@ def is_summary(label: Value) -> bool:
     words = key(label)
     numbered = re.search(rf"\b({_SUMS}) \d+$", words)
     return bool(
-        re.fullmatch(_STATISTICS, words) or (re.search(rf"\b({_SUMS})\b", words) and not numbered)
+        re.fullmatch(r"all( \w+)?|overall|median", words)
+        or (re.search(rf"\b({_SUMS})\b", words) and not numbered)
     )
+
+
+def is_statistic(label: Value) -> bool:
+    """Whether a label is a statistic's if it follows a mean. Elsewhere N or Max is a name."""
+    return bool(re.fullmatch(_STATISTICS, key(label)))
 
 
 def is_remark(label: Value) -> bool:

@@ -28,7 +28,7 @@ def with_brain_column(table: Table, wanted: Wanted, starters: int) -> tuple[Tabl
         if (textual and distinct) or (row_names and (distinct or _has_titles(table, 0))):
             return table, column
     table.note("no column names the brains, so they are numbered in order (see --brain).")
-    is_brain = numeric(values).any(axis=1) & [not _says_summary(line) for line in values]
+    is_brain = np.array([numeric(line).any() and not _says_summary(line) for line in values])
     numbered = np.where(is_brain, np.cumsum(is_brain).astype(str).astype(object), np.array(None))
     return _with_column(table, "brain", numbered), len(table.names)
 
@@ -46,6 +46,8 @@ def only_brains(table: Table, brain: int, starters: int, decimal: str) -> Table:
         _says_summary(line) if line[brain] is None else names.is_summary(line[brain])
         for line in values
     ]
+    for row in range(1, len(values)):
+        summary[row] |= summary[row - 1] and names.is_statistic(values[row, brain])
     summary |= _sums(values, ~summary & has_numbers, brain, starters, decimal)
     aside = ~named & has_numbers & ~summary & ~filled(values[:, starters])
     for dropped, what in (
