@@ -39,7 +39,8 @@ add_library(neurocensus STATIC ${sources})
 add_library(neurocensus::neurocensus ALIAS neurocensus)
 neurocensus_configure(neurocensus)
 target_link_libraries(neurocensus PRIVATE OpenMP::OpenMP_CXX $<BUILD_INTERFACE:Eigen3::Eigen>)
-target_compile_definitions(neurocensus PRIVATE EIGEN_DONT_PARALLELIZE)
+# Eigen's own threads and vector code would make rounding depend on the machine.
+target_compile_definitions(neurocensus PRIVATE EIGEN_DONT_PARALLELIZE EIGEN_DONT_VECTORIZE)
 
 # The kernels are compiled once for each instruction set, and chosen at run time.
 set(instruction_sets baseline)

@@ -9,6 +9,7 @@
 
 #include "neurocensus/counts.hpp"
 #include "neurocensus/execution.hpp"
+#include "neurocensus/model.hpp"
 
 namespace neurocensus::bindings {
 
@@ -24,6 +25,12 @@ struct Counts {
   std::vector<py::array> owners;
 };
 
+/// Views a contiguous array of numbers.
+ArrayView borrow(const py::array& array);
+
+/// A dict with an array for each member.
+py::dict to_python(Assignment cells);
+
 /// Hands a vector to NumPy without copying it. An empty `shape` means one dimension.
 template <class T>
 py::array_t<T> to_array(std::vector<T> values, std::vector<py::ssize_t> shape = {}) {
@@ -36,6 +43,11 @@ py::array_t<T> to_array(std::vector<T> values, std::vector<py::ssize_t> shape = 
 template <class T>
 std::vector<T> to_vector(const Array<T>& array) {
   return {array.data(), array.data() + array.size()};
+}
+
+template <class T>
+std::vector<T> cast_to_vector(const py::object& object) {
+  return to_vector(object.cast<Array<T>>());
 }
 
 /// Calls `work` with the GIL released.

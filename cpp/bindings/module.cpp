@@ -7,6 +7,8 @@ void bind_embedding(pybind11::module_& module);
 void bind_factors(pybind11::module_& module);
 void bind_markers(pybind11::module_& module);
 void bind_connectivity(pybind11::module_& module);
+void bind_mixture(pybind11::module_& module);
+void bind_source(pybind11::module_& module);
 
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The compiled core of neurocensus. Private: use the neurocensus package.";
@@ -15,6 +17,8 @@ PYBIND11_MODULE(_core, module) {
   bind_factors(module);
   bind_markers(module);
   bind_connectivity(module);
+  bind_source(module);
+  bind_mixture(module);
 }
 
 }  // namespace neurocensus::bindings

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "convert.hpp"
+#include "runtime/runner.hpp"
 
 namespace neurocensus::bindings {
 namespace {
@@ -31,14 +32,6 @@ ArrayView borrow_as(const py::array& array) {
   throw std::invalid_argument("Counts must be integers or floating-point numbers.");
 }
 
-ArrayView borrow(const py::array& array) {
-  if ((array.flags() & (py::array::c_style | py::array::f_style)) == 0) {
-    throw std::invalid_argument("Arrays of counts must be contiguous.");
-  }
-  return borrow_as<float, double, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
-                   std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>(array);
-}
-
 Counts dense(const py::array& values) {
   const bool by_cell = (values.flags() & py::array::c_style) != 0;
   const Layout layout = by_cell ? Layout::dense_by_cell : Layout::dense_by_gene;
@@ -54,6 +47,14 @@ Counts sparse(std::int64_t num_cells, std::int64_t num_genes, bool by_cell, cons
 
 }  // namespace
 
+ArrayView borrow(const py::array& array) {
+  if ((array.flags() & (py::array::c_style | py::array::f_style)) == 0) {
+    throw std::invalid_argument("Arrays of counts must be contiguous.");
+  }
+  return borrow_as<float, double, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
+                   std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>(array);
+}
+
 void bind_runtime(py::module_& module) {
   using py::literals::operator""_a;
   py::native_enum<InstructionSet>(module, "InstructionSet", "enum.Enum")
@@ -64,7 +65,9 @@ void bind_runtime(py::module_& module) {
       .finalize();
   module.def("supported_instruction_sets", &supported_instruction_sets);
   py::class_<Execution>(module, "Execution")
-      .def(py::init(&make_execution), "num_threads"_a, "instruction_set"_a, "progress"_a.none());
+      .def(py::init(&make_execution), "num_threads"_a, "instruction_set"_a, "progress"_a.none())
+      .def_property_readonly("num_threads",
+                             [](const Execution& e) { return Runner(e).num_threads(); });
   py::class_<Counts>(module, "Counts")
       .def_static("dense", &dense, "values"_a)
       .def_static("sparse", &sparse, "num_cells"_a, "num_genes"_a, "by_cell"_a, "values"_a,

@@ -62,10 +62,7 @@ std::vector<std::int64_t> checked_offsets(const CountsView& counts) {
   if (counts.offsets.size != lines + 1) corrupt("its offsets do not match its shape");
   std::vector<std::int64_t> offsets(lines + 1);
   for (std::int64_t i = 0; i <= lines; ++i) offsets[i] = index_at(counts.offsets, i);
-  if (offsets.front() < 0 || !std::is_sorted(offsets.begin(), offsets.end()) ||
-      offsets.back() > std::min(counts.values.size, counts.indices.size)) {
-    corrupt("its offsets decrease or point outside its values");
-  }
+  check_offsets(offsets, std::min(counts.values.size, counts.indices.size));
   return offsets;
 }
 
@@ -96,12 +93,79 @@ bool is_tidy(Row row, std::int64_t num_genes) {
   return faults == 0 && row.genes[0] >= 0 && row.genes[row.size - 1] < num_genes;
 }
 
-Row as_row(const RowReader::Buffer& buffer) {
+Row tidy(Row row, std::int64_t num_genes, std::int64_t cell, Rows::Buffer& buffer) {
+  if (is_tidy(row, num_genes)) return row;
+  std::vector<std::pair<std::int32_t, float>> entries;
+  entries.reserve(row.size);
+  for (std::int64_t i = 0; i < row.size; ++i) {
+    const auto [gene, value] = std::pair(row.genes[i], row.values[i]);
+    if (gene < 0 || gene >= num_genes) {
+      corrupt("cell " + std::to_string(cell) + " has a gene index out of range");
+    }
+    if (std::isnan(value) || value < 0 || value > max_count) {
+      bad_count(value, cell, gene);
+    }
+    if (value > 0) entries.emplace_back(gene, value);
+  }
+  std::sort(entries.begin(), entries.end());
+  buffer.genes.clear();
+  buffer.values.clear();
+  for (const auto& [gene, value] : entries) {
+    if (!buffer.genes.empty() && buffer.genes.back() == gene) {
+      buffer.values.back() += value;
+    } else {
+      buffer.genes.push_back(gene);
+      buffer.values.push_back(value);
+    }
+  }
   return {buffer.genes.data(), buffer.values.data(),
           static_cast<std::int64_t>(buffer.genes.size())};
 }
 
+ArrayView slice(ArrayView array, std::int64_t begin, std::int64_t end) {
+  array.data = static_cast<const char*>(array.data) + begin * element_size(array.type);
+  array.size = end - begin;
+  return array;
+}
+
 }  // namespace
+
+std::int64_t element_size(ElementType type) {
+  constexpr std::int64_t sizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 4, 8};
+  return sizes[static_cast<int>(type)];
+}
+
+void check_offsets(const std::vector<std::int64_t>& offsets, std::int64_t num_values) {
+  if (offsets.empty() || offsets.front() < 0 || !std::is_sorted(offsets.begin(), offsets.end()) ||
+      offsets.back() > num_values) {
+    corrupt("its offsets decrease or point outside its values");
+  }
+}
+
+Row checked_row(const ArrayView& values, const ArrayView& indices, std::int64_t num_genes,
+                std::int64_t cell, Rows::Buffer& buffer) {
+  Row row{static_cast<const std::int32_t*>(indices.data), static_cast<const float*>(values.data),
+          values.size};
+  if (indices.type != ElementType::int32) {
+    buffer.genes.resize(row.size);
+    visit(indices, [&](const auto* genes) {
+      std::transform(genes, genes + row.size, buffer.genes.begin(), [&](auto gene) {
+        const auto wide = static_cast<std::int64_t>(gene);
+        return static_cast<std::int32_t>(wide < 0 || wide >= num_genes ? -1 : wide);
+      });
+    });
+    row.genes = buffer.genes.data();
+  }
+  if (values.type != ElementType::float32) {
+    buffer.values.resize(row.size);
+    visit(values, [&](const auto* first) {
+      std::transform(first, first + row.size, buffer.values.begin(),
+                     [](auto value) { return static_cast<float>(value); });
+    });
+    row.values = buffer.values.data();
+  }
+  return tidy(row, num_genes, cell, buffer);
+}
 
 RowReader::RowReader(const CountsView& counts, std::int64_t first_cell)
     : counts_(counts), first_cell_(first_cell) {
@@ -126,28 +190,36 @@ void RowReader::transpose() {
     ++starts[cell + 2];
   }
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  transposed_.genes.resize(starts.back());
-  transposed_.values.resize(starts.back());
+  transposed_genes_.resize(starts.back());
+  transposed_values_.resize(starts.back());
   visit(counts_.values, [&](const auto* values) {
     for (std::int32_t gene = 0; gene < counts_.num_genes; ++gene) {
       for (std::int64_t i = offsets_[gene]; i < offsets_[gene + 1]; ++i) {
         const std::int64_t target = starts[index_at(counts_.indices, i) + 1]++;
-        transposed_.genes[target] = gene;
-        transposed_.values[target] = static_cast<float>(values[i]);
+        transposed_genes_[target] = gene;
+        transposed_values_[target] = static_cast<float>(values[i]);
       }
     }
   });
   starts.pop_back();
   offsets_ = std::move(starts);
   counts_.layout = Layout::csr;
-  counts_.values = transposed_.values;
-  counts_.indices = transposed_.genes;
+  counts_.values = transposed_values_;
+  counts_.indices = transposed_genes_;
+}
+
+std::int64_t RowReader::size_bound(std::int64_t cell, Buffer& buffer) const {
+  return offsets_.empty() ? read_dense(cell, buffer).size : offsets_[cell + 1] - offsets_[cell];
 }
 
 Row RowReader::read(std::int64_t cell, Buffer& buffer) const {
-  const Row row =
-      counts_.layout == Layout::csr ? read_sparse(cell, buffer) : read_dense(cell, buffer);
-  return is_tidy(row, counts_.num_genes) ? row : tidy(row, cell, buffer);
+  if (offsets_.empty()) {
+    return tidy(read_dense(cell, buffer), counts_.num_genes, first_cell_ + cell, buffer);
+  }
+  const std::int64_t begin = offsets_[cell];
+  const std::int64_t end = offsets_[cell + 1];
+  return checked_row(slice(counts_.values, begin, end), slice(counts_.indices, begin, end),
+                     counts_.num_genes, first_cell_ + cell, buffer);
 }
 
 Row RowReader::read_dense(std::int64_t cell, Buffer& buffer) const {
@@ -166,59 +238,6 @@ Row RowReader::read_dense(std::int64_t cell, Buffer& buffer) const {
     }
   });
   return {buffer.genes.data(), buffer.values.data(), size};
-}
-
-Row RowReader::read_sparse(std::int64_t cell, Buffer& buffer) const {
-  const std::int64_t begin = offsets_[cell];
-  Row row{nullptr, nullptr, offsets_[cell + 1] - begin};
-  if (counts_.indices.type == ElementType::int32) {
-    row.genes = static_cast<const std::int32_t*>(counts_.indices.data) + begin;
-  } else {
-    const auto* wide = static_cast<const std::int64_t*>(counts_.indices.data) + begin;
-    buffer.genes.resize(row.size);
-    std::transform(wide, wide + row.size, buffer.genes.begin(), [&](std::int64_t gene) {
-      return static_cast<std::int32_t>(gene < 0 || gene >= counts_.num_genes ? -1 : gene);
-    });
-    row.genes = buffer.genes.data();
-  }
-  if (counts_.values.type == ElementType::float32) {
-    row.values = static_cast<const float*>(counts_.values.data) + begin;
-  } else {
-    buffer.values.resize(row.size);
-    visit(counts_.values, [&](const auto* values) {
-      std::transform(values + begin, values + begin + row.size, buffer.values.begin(),
-                     [](auto value) { return static_cast<float>(value); });
-    });
-    row.values = buffer.values.data();
-  }
-  return row;
-}
-
-Row RowReader::tidy(Row row, std::int64_t cell, Buffer& buffer) const {
-  std::vector<std::pair<std::int32_t, float>> entries;
-  entries.reserve(row.size);
-  for (std::int64_t i = 0; i < row.size; ++i) {
-    const auto [gene, value] = std::pair(row.genes[i], row.values[i]);
-    if (gene < 0 || gene >= counts_.num_genes) {
-      corrupt("cell " + std::to_string(first_cell_ + cell) + " has a gene index out of range");
-    }
-    if (std::isnan(value) || value < 0 || value > max_count) {
-      bad_count(value, first_cell_ + cell, gene);
-    }
-    if (value > 0) entries.emplace_back(gene, value);
-  }
-  std::sort(entries.begin(), entries.end());
-  buffer.genes.clear();
-  buffer.values.clear();
-  for (const auto& [gene, value] : entries) {
-    if (!buffer.genes.empty() && buffer.genes.back() == gene) {
-      buffer.values.back() += value;
-    } else {
-      buffer.genes.push_back(gene);
-      buffer.values.push_back(value);
-    }
-  }
-  return as_row(buffer);
 }
 
 }  // namespace neurocensus

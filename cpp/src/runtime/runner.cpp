@@ -99,6 +99,14 @@ void Runner::poll() const {
   if (execution_.cancelled()) throw Cancelled();
 }
 
+Execution Runner::nested() const {
+  const auto cancelled = [this] {
+    poll();
+    return false;
+  };
+  return {in_loop_ ? 1 : num_threads(), instruction_set(), {}, cancelled};
+}
+
 void Runner::report(const std::string& stage, std::int64_t done, std::int64_t total) const {
   if (execution_.progress && std::this_thread::get_id() == caller_) {
     execution_.progress({stage, done, total});

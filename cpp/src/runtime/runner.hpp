@@ -42,6 +42,9 @@ class Runner {
   /// Does nothing on threads other than the caller's.
   void report(const std::string& stage, std::int64_t done, std::int64_t total) const;
 
+  /// The execution for a call made on this runner's behalf, from any of its threads.
+  [[nodiscard]] Execution nested() const;
+
  private:
   Execution execution_;
   std::thread::id caller_ = std::this_thread::get_id();

@@ -1,0 +1,168 @@
+#include <pybind11/functional.h>
+#include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
+
+#include "convert.hpp"
+#include "neurocensus/cluster.hpp"
+
+namespace neurocensus::bindings {
+namespace {
+
+using py::literals::operator""_a;
+
+py::dict model_fields(const Model& model) {
+  const auto table = [&](const std::vector<float>& values) {
+    return to_array(values,
+                    {static_cast<py::ssize_t>(values.size()) / model.num_genes, model.num_genes});
+  };
+  return py::dict("priors"_a = to_array(model.priors), "means"_a = table(model.means),
+                  "dispersions"_a = to_array(model.dispersions),
+                  "depth_weights"_a = to_array(model.depth_weights),
+                  "batch_factors"_a = table(model.batch_factors), "genes"_a = to_array(model.genes),
+                  "typical_depth"_a = model.typical_depth, "rescale"_a = model.rescale,
+                  "misfit_limits"_a = to_array(model.misfit_limits));
+}
+
+Model make_model(const py::dict& fields) {
+  const auto floats = [&](const char* name) { return cast_to_vector<float>(fields[name]); };
+  Model model{static_cast<std::int64_t>(py::len(fields["dispersions"])),
+              cast_to_vector<double>(fields["priors"]),
+              floats("means"),
+              floats("dispersions"),
+              floats("depth_weights"),
+              floats("batch_factors"),
+              cast_to_vector<std::int32_t>(fields["genes"]),
+              fields["typical_depth"].cast<double>(),
+              fields["rescale"].cast<bool>(),
+              floats("misfit_limits")};
+  model.validate();
+  return model;
+}
+
+py::dict to_python(const Tree& tree) {
+  std::vector<double> joins;
+  for (const Join& join : tree.joins) {
+    joins.insert(joins.end(),
+                 {static_cast<double>(join.left), static_cast<double>(join.right), join.height});
+  }
+  return py::dict("joins"_a = to_array(joins, {static_cast<py::ssize_t>(tree.joins.size()), 3}),
+                  "leaves"_a = to_array(tree.leaves));
+}
+
+py::list to_python(std::vector<Separation> pairs) {
+  py::list list;
+  for (Separation& pair : pairs) {
+    list.append(py::dict("first"_a = pair.first, "second"_a = pair.second,
+                         "d_prime"_a = pair.d_prime, "valley"_a = pair.valley,
+                         "discrete"_a = pair.discrete,
+                         "first_scores"_a = to_array(std::move(pair.first_scores)),
+                         "second_scores"_a = to_array(std::move(pair.second_scores))));
+  }
+  return list;
+}
+
+template <class T>
+py::dict to_python(const std::map<std::string, std::vector<T>>& arrays) {
+  py::dict result;
+  for (const auto& [name, values] : arrays) result[name.c_str()] = to_array(values);
+  return result;
+}
+
+template <class T>
+std::map<std::string, std::vector<T>> to_arrays(const std::map<std::string, Array<T>>& arrays) {
+  std::map<std::string, std::vector<T>> result;
+  for (const auto& [name, values] : arrays) result[name] = to_vector(values);
+  return result;
+}
+
+py::dict run_cluster(const CountSource& source, const Design& design, const ClusterOptions& options,
+                     const Execution& execution) {
+  Clustering result = without_gil([&] { return cluster(source, design, options, execution); });
+  return py::dict("cells"_a = bindings::to_python(std::move(result.cells)),
+                  "model"_a = std::move(result.model), "tree"_a = to_python(result.tree),
+                  "types"_a = to_array(result.types), "isolation"_a = to_array(result.isolation),
+                  "gene_gains"_a = to_array(result.gene_gains),
+                  "pairs"_a = to_python(std::move(result.pairs)), "score"_a = result.score,
+                  "rounds"_a = result.rounds, "converged"_a = result.converged);
+}
+
+void bind_inputs(py::module_& module) {
+  py::class_<Model>(module, "Model")
+      .def(py::init(&make_model), "fields"_a)
+      .def("fields", &model_fields)
+      .def("for_genes", &Model::for_genes, "source"_a)
+      .def(py::pickle(&model_fields, &make_model));
+  py::class_<Design>(module, "Design")
+      .def(py::init([](const Array<std::uint8_t>& gene_mask, const Array<std::uint8_t>& cell_mask,
+                       const Array<std::int32_t>& batches) {
+             return Design{to_vector(gene_mask), to_vector(cell_mask), to_vector(batches)};
+           }),
+           "gene_mask"_a, "cell_mask"_a, "batches"_a);
+  py::class_<Checkpoint>(module, "Checkpoint")
+      .def(py::init([](std::uint64_t fingerprint,
+                       const std::map<std::string, Array<std::int32_t>>& integers,
+                       const std::map<std::string, Array<double>>& reals) {
+             return Checkpoint{fingerprint, to_arrays(integers), to_arrays(reals)};
+           }),
+           "fingerprint"_a, "integers"_a, "reals"_a)
+      .def_readonly("fingerprint", &Checkpoint::fingerprint)
+      .def_property_readonly("integers", [](const Checkpoint& c) { return to_python(c.integers); })
+      .def_property_readonly("reals", [](const Checkpoint& c) { return to_python(c.reals); });
+  py::native_enum<Preset>(module, "Preset", "enum.Enum")
+      .value("standard", Preset::standard)
+      .value("paper", Preset::paper)
+      .finalize();
+  py::class_<ClusterOptions>(module, "ClusterOptions")
+      .def(py::init([](Preset preset, std::int32_t rounds, std::int32_t min_cells,
+                       std::int32_t num_genes, std::uint64_t seed,
+                       const Array<std::int32_t>& initial_labels, std::int64_t max_memory,
+                       std::function<void(const Checkpoint&)> save,
+                       std::optional<Checkpoint> resume) {
+             return ClusterOptions{preset,
+                                   rounds,
+                                   min_cells,
+                                   num_genes,
+                                   seed,
+                                   to_vector(initial_labels),
+                                   max_memory,
+                                   std::move(save),
+                                   std::move(resume)};
+           }),
+           "preset"_a, "rounds"_a, "min_cells"_a, "num_genes"_a, "seed"_a, "initial_labels"_a,
+           "max_memory"_a, "save"_a.none(), "resume"_a);
+}
+
+}  // namespace
+
+void bind_mixture(py::module_& module) {
+  bind_inputs(module);
+  module.def("cluster", &run_cluster, "source"_a, "design"_a, "options"_a, "execution"_a);
+  module.def(
+      "assign",
+      [](const CountSource& source, const Model& model, const Array<std::int32_t>& batches,
+         const Execution& execution) {
+        return bindings::to_python(
+            without_gil([&] { return assign(source, model, to_vector(batches), execution); }));
+      },
+      "source"_a, "model"_a, "batches"_a, "execution"_a);
+  module.def(
+      "separation",
+      [](const CountSource& source, const Array<std::int32_t>& labels, const Design& design,
+         std::int32_t num_neighbours, std::int64_t max_cells, std::uint64_t seed,
+         const Execution& execution) {
+        return to_python(without_gil([&] {
+          return separation(source, to_vector(labels), design, {num_neighbours, max_cells, seed},
+                            execution);
+        }));
+      },
+      "source"_a, "labels"_a, "design"_a, "num_neighbours"_a, "max_cells"_a, "seed"_a,
+      "execution"_a);
+  module.def(
+      "cluster_tree",
+      [](const Model& model, const Execution& execution) {
+        return to_python(without_gil([&] { return cluster_tree(model, execution); }));
+      },
+      "model"_a, "execution"_a);
+}
+
+}  // namespace neurocensus::bindings

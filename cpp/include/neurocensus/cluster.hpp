@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "neurocensus/execution.hpp"
+#include "neurocensus/model.hpp"
+#include "neurocensus/separation.hpp"
+#include "neurocensus/source.hpp"
+#include "neurocensus/tree.hpp"
+
+namespace neurocensus {
+
+enum class Preset : std::uint8_t {
+  standard,  ///< Depth, dispersion and batches in the model; works from bounded samples.
+  paper      ///< As published by Harris et al. (2018); holds every count in memory.
+};
+
+/// The state of a run after a round, as named arrays that are simple to store.
+struct Checkpoint {
+  std::uint64_t fingerprint = 0;  ///< Of the counts, the design and the options.
+  std::map<std::string, std::vector<std::int32_t>> integers;
+  std::map<std::string, std::vector<double>> reals;
+};
+
+struct ClusterOptions {
+  Preset preset = Preset::standard;
+  /// Most rounds of splitting. A run ends sooner once its score stops improving.
+  std::int32_t rounds = 50;
+  /// Smallest cluster, for the standard preset. Lower values reveal rarer types, and admit more
+  /// clusters of doublets and damaged cells.
+  std::int32_t min_cells = 5;
+  /// |S| of the paper preset. The standard preset chooses its own.
+  std::int32_t num_genes = 150;
+  std::uint64_t seed = 0;
+  /// A label for each cell to start from, numbered from 0; `unassigned` where it is unknown.
+  std::vector<std::int32_t> initial_labels;
+  /// The paper preset refuses counts that would take more bytes than this. 0 means no limit.
+  std::int64_t max_memory = 0;
+  /// Called after each round.
+  std::function<void(const Checkpoint&)> save;
+  /// Carry on from here, to the result of an uninterrupted run. Other counts or options are
+  /// refused.
+  std::optional<Checkpoint> resume;
+};
+
+/// Clusters are numbered from left to right in their tree, and types by their first cluster.
+struct Clustering {
+  Assignment cells;  ///< Empty cells, and those outside the design, are `unassigned`.
+  Model model;
+  Tree tree;
+  std::vector<std::int32_t> types;  ///< For each cluster. Clusters of one type tile a continuum.
+  std::vector<double> isolation;    ///< For each cluster, in bits per cell.
+  std::vector<double> gene_gains;   ///< For each gene, the log-likelihood that clusters add: Y_g.
+  std::vector<Separation> pairs;    ///< Of neighbouring clusters.
+  double score = 0;                 ///< The penalised log-likelihood, relative to one cluster.
+  std::int32_t rounds = 0;
+  bool converged = false;  ///< False if the limit on rounds ended the run.
+};
+
+/// Groups cells by their raw counts. Throws `std::invalid_argument` on bad counts or options.
+[[nodiscard]] Clustering cluster(const CountSource& counts, const Design& design = {},
+                                 const ClusterOptions& options = {},
+                                 const Execution& execution = {});
+
+/// Labels new cells, whose genes are the model's (see `Model::for_genes`). A cell that fits no
+/// cluster is `unassigned`, and its runner-up is the nearest cluster. `batches` may be empty, or
+/// give each cell's batch in the model, with -1 for a new one.
+[[nodiscard]] Assignment assign(const CountSource& counts, const Model& model,
+                                const std::vector<std::int32_t>& batches = {},
+                                const Execution& execution = {});
+
+}  // namespace neurocensus

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "neurocensus/execution.hpp"
+#include "neurocensus/source.hpp"
+
+namespace neurocensus {
+
+/// Which counts to use, and how they were collected. An empty vector means all, or none.
+struct Design {
+  std::vector<std::uint8_t> gene_mask;  ///< Non-zero for each gene to use.
+  std::vector<std::uint8_t> cell_mask;  ///< Non-zero for each cell to use.
+  std::vector<std::int32_t> batches;    ///< Each cell's batch, numbered from 0.
+};
+
+struct SeparationOptions {
+  /// Nearest groups with which each is compared. Time grows in step with it.
+  std::int32_t num_neighbours = 6;
+  /// Cells scored in each group. More make the valley more exact, and take longer.
+  std::int64_t max_cells = 1000;
+  std::uint64_t seed = 0;
+};
+
+/// How far apart two groups of cells are, judged on cells held out from training.
+struct Separation {
+  std::int32_t first = 0;
+  std::int32_t second = 0;
+  double d_prime = 0;
+  /// The lowest density of cells between the groups, over the density at the sparser of them:
+  /// 0 for an empty gap, 1 for no dip at all.
+  double valley = 1;
+  /// The density at that lowest point, as the size of a group that is so dense at its median.
+  double bridge = 0;
+  bool discrete = false;  ///< There is a valley, and d' is above what a cut continuum can give.
+  /// Discriminant scores, scaled so that the first group's mean profile is 0 and the second's 1.
+  std::vector<float> first_scores;
+  std::vector<float> second_scores;
+};
+
+/// Negative binomial discriminant analysis of neighbouring groups.
+/// `labels` number the groups from 0; `unassigned` cells are left out.
+[[nodiscard]] std::vector<Separation> separation(const CountSource& counts,
+                                                 const std::vector<std::int32_t>& labels,
+                                                 const Design& design = {},
+                                                 const SeparationOptions& options = {},
+                                                 const Execution& execution = {});
+
+}  // namespace neurocensus

@@ -1,0 +1,179 @@
+#include "neurocensus/cluster.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "kernels/dispatch.hpp"
+#include "mixture/checkpoint.hpp"
+#include "mixture/discriminant.hpp"
+#include "mixture/numbering.hpp"
+#include "mixture/search.hpp"
+#include "mixture/valley.hpp"
+#include "paper/search.hpp"
+#include "runtime/math.hpp"
+
+namespace neurocensus {
+namespace {
+
+void validate(const ClusterOptions& options, const Design& design, std::int64_t num_cells) {
+  if (options.rounds < 0) throw std::invalid_argument("rounds must not be negative.");
+  if (options.min_cells < 1 || options.num_genes < 1) {
+    throw std::invalid_argument("min_cells and num_genes must be at least 1.");
+  }
+  if (options.preset == Preset::paper && !design.batches.empty()) {
+    throw std::invalid_argument(
+        "The paper preset has no batch effects. Leave out one or the other.");
+  }
+  if (!options.initial_labels.empty()) count_groups(options.initial_labels, num_cells, "label");
+}
+
+/// The options, set to stamp checkpoints with the data and options that they belong to.
+ClusterOptions with_fingerprint(ClusterOptions options, const Dataset& data) {
+  if (!options.save && !options.resume) return options;
+  // Random weights make the depths a checksum of every count.
+  std::uint64_t hash = hash_of(data.cells.depths, hash_of(data.depth_weights));
+  hash = hash_of(data.cells.batches, hash_of(options.initial_labels, hash));
+  hash = hash_of<std::int64_t>({static_cast<int>(options.preset), options.rounds, options.min_cells,
+                                options.num_genes, static_cast<std::int64_t>(options.seed)},
+                               hash);
+  if (options.resume && options.resume->fingerprint != hash) {
+    throw std::invalid_argument(
+        "The checkpoint is from other counts or options. Repeat the first command to resume, or "
+        "delete the checkpoint to start again.");
+  }
+  if (options.save) {
+    options.save = [save = options.save, hash](Checkpoint checkpoint) {
+      checkpoint.fingerprint = hash;
+      save(checkpoint);
+    };
+  }
+  return options;
+}
+
+/// Numbers the clusters from left to right in their tree.
+void put_in_order(Clustering& result, Partition& partition, const Runner& runner) {
+  result.tree = cluster_tree(result.model, runner.nested());
+  const auto numbers = positions(result.tree.leaves);
+  reorder(result.model, result.tree.leaves);
+  partition.renumber(numbers);
+  for (Join& join : result.tree.joins) {
+    for (std::int32_t* node : {&join.left, &join.right}) {
+      if (*node < partition.num_clusters()) *node = numbers[*node];
+    }
+  }
+  std::sort(result.tree.leaves.begin(), result.tree.leaves.end());
+}
+
+std::vector<double> gene_gains(const std::vector<Moments>& clusters, const Model& model,
+                               const Tree& tree, const Runner& runner) {
+  const auto kernels = kernels::select<kernels::Mixture>(runner.instruction_set());
+  std::vector<double> totals(model.num_genes);
+  std::vector<float> gains(model.num_genes);
+  std::vector<Moments> nodes = clusters;
+  for (const Join& join : tree.joins) {
+    kernels.split_gains(nodes[join.left].view(), nodes[join.right].view(), model.dispersions.data(),
+                        0, model.num_genes, gains.data());
+    for (std::size_t g = 0; g < gains.size(); ++g) totals[g] += std::max(gains[g], 0.0F);
+    nodes.push_back(std::move(nodes[join.left]) + nodes[join.right]);
+  }
+  return totals;
+}
+
+Clustering standard_clustering(Partition& partition, const ClusterOptions& options,
+                               const Runner& runner) {
+  Clustering result;
+  const SearchOutcome outcome = search(partition, options, runner);
+  result.rounds = outcome.rounds;
+  result.converged = outcome.converged;
+  // The labels are those that the final model gives, so that assigning these cells repeats them.
+  runner.report("Assigning cells", 0, 0);
+  do {
+    result.model = partition.fit();
+    put_in_order(result, partition, runner);
+    partition.assign(result.model, partition.data().cells, true);
+  } while (partition.drop_smaller_than(options.min_cells));
+  result.cells = partition.cells();
+  auto clusters = partition.moments();
+  result.gene_gains = gene_gains(clusters, result.model, result.tree, runner);
+  result.score = tree_score(std::move(clusters), result.tree, partition.data(), runner);
+  return result;
+}
+
+Clustering paper_clustering(Partition& partition, const ClusterOptions& options,
+                            const Runner& runner) {
+  const Dataset& data = partition.data();
+  Clustering result = paper::search(data, options, runner);
+  partition.set_labels(result.cells.labels);
+  put_in_order(result, partition, runner);
+  const Cells totals{data.counts->depths(result.model.depth_weights, runner.nested()), {}};
+  Cells wanted = totals;
+  for (std::int64_t cell = 0; cell < data.num_cells(); ++cell) {
+    if (data.cells.depths[cell] == 0) wanted.depths[cell] = 0;
+  }
+  result.cells = data.counts->assign(result.model, wanted, true, runner.nested());
+  // EM may have stopped at its limit, with a few cells outside their best cluster.
+  Assignment& cells = result.cells;
+  for (std::int64_t cell = 0; cell < data.num_cells(); ++cell) {
+    const std::int32_t label = partition.cells().labels[cell];
+    if (cells.labels[cell] == label) continue;
+    cells.runners_up[cell] = std::exchange(cells.labels[cell], label);
+    cells.probabilities[cell] *= static_cast<float>(portable::exp(-cells.margins[cell]));
+    cells.margins[cell] = 0;
+  }
+  return result;
+}
+
+/// Adds each cluster's isolation, and the misfit beyond which a new cell is not a member.
+void describe_clusters(Clustering& result, const std::vector<CellList>& members) {
+  for (const CellList& cells : members) {
+    double loss = 0;
+    std::vector<float> misfits;
+    for (const std::int64_t cell : cells) {
+      loss += result.cells.margins[cell];
+      misfits.push_back(result.cells.misfits[cell]);
+    }
+    result.isolation.push_back(loss / (static_cast<double>(cells.size()) * portable::ln2));
+    std::sort(misfits.begin(), misfits.end());
+    result.model.misfit_limits.push_back(misfits[misfits.size() * 9 / 10]);
+  }
+}
+
+}  // namespace
+
+Clustering cluster(const CountSource& counts, const Design& design, const ClusterOptions& options,
+                   const Execution& execution) {
+  validate(options, design, counts.num_cells());
+  const Runner runner(execution);
+  const Dataset data = prepare(counts, design, options.seed, runner);
+  Partition partition(data, runner);
+  const auto run = options.preset == Preset::paper ? paper_clustering : standard_clustering;
+  Clustering result = run(partition, with_fingerprint(options, data), runner);
+  describe_clusters(result, partition.members());
+  SeparationOptions separation_options;
+  separation_options.seed = options.seed;
+  result.pairs = separate(partition, separation_options, runner);
+  std::vector<double> sizes;
+  for (const GroupSize& size : partition.sizes()) sizes.push_back(size.cells);
+  result.types = join_types(result.pairs, sizes);
+  return result;
+}
+
+Assignment assign(const CountSource& counts, const Model& model,
+                  const std::vector<std::int32_t>& batches, const Execution& execution) {
+  model.validate();
+  const Runner runner(execution);
+  runner.report("Checking counts", 0, 0);
+  const Cells cells{counts.depths(model.depth_weights, runner.nested()), batches};
+  runner.report("Assigning cells", 0, 0);
+  Assignment result = counts.assign(model, cells, true, runner.nested());
+  for (std::size_t cell = 0; cell < cells.depths.size() && !model.misfit_limits.empty(); ++cell) {
+    const std::int32_t label = result.labels[cell];
+    if (label == unassigned || result.misfits[cell] <= model.misfit_limits[label]) continue;
+    result.runners_up[cell] = std::exchange(result.labels[cell], unassigned);
+    result.probabilities[cell] = 0;
+  }
+  return result;
+}
+
+}  // namespace neurocensus

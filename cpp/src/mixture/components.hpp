@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "mixture/moments.hpp"
+#include "mixture/panel.hpp"
+
+namespace neurocensus {
+
+/// Cells on their leading principal components. They only suggest where to start EM.
+struct Components {
+  Panel points;                ///< One row per cell; the first component is the strongest.
+  std::vector<float> weights;  ///< Each point's precision, which rises with depth.
+  std::array<double, panel_width> variances{};  ///< Within batches, at unit weight.
+};
+
+/// The share of each gene's variance that is not Poisson, discounted where counts are few.
+[[nodiscard]] std::vector<float> gene_promise(const Moments& group);
+
+/// Principal components of the variation within batches, with genes weighted by their promise.
+/// `group` holds the moments of all of `sample`, whose cells `data` describes.
+[[nodiscard]] Components principal_components(const Sample& sample, const Dataset& data,
+                                              const Moments& group,
+                                              const std::vector<float>& promise, std::uint64_t seed,
+                                              const Runner& runner);
+
+}  // namespace neurocensus

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "mixture/moments.hpp"
+#include "mixture/tune.hpp"
+#include "mixture/ward.hpp"
+
+namespace neurocensus {
+
+/// A gene's mean on a branch leaves its parent's when they differ by this many squared standard
+/// errors, and then by little at first.
+#define shrink_threshold static_cast<float>(TUNE(TAU, 6))
+
+/// What a set of clusters has in common, and how far apart they are.
+class Landscape {
+ public:
+  Landscape(const std::vector<Moments>& clusters, const Dataset& data, const Runner& runner);
+
+  /// A group's means on the genes that differ most between the clusters.
+  [[nodiscard]] Profile profile(const Moments& group) const;
+
+  Moments all;
+  std::vector<float> dispersions;
+  std::vector<Profile> profiles;
+  Distances distances;
+
+ private:
+  kernels::Mixture kernels_;
+  float typical_depth_;
+  std::vector<std::int32_t> genes_;
+  std::vector<float> gene_dispersions_;
+  std::vector<float> overall_means_;
+};
+
+struct Estimate {
+  Model model;  ///< Without batch factors or misfit limits.
+  Tree tree;
+};
+
+/// The M step. Means pass down the cluster tree, and each branch changes only the genes that its
+/// counts show to differ. So a small cluster borrows most of its means from its relatives.
+[[nodiscard]] Estimate estimate(const std::vector<Moments>& clusters, const Dataset& data,
+                                const Runner& runner);
+
+/// The penalised score, relative to one cluster: the sum of the gains at the tree's branchings.
+[[nodiscard]] double tree_score(std::vector<Moments> clusters, const Tree& tree,
+                                const Dataset& data, const Runner& runner);
+
+}  // namespace neurocensus

@@ -1,0 +1,175 @@
+#include "mixture/proposals.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "mixture/tune.hpp"
+#include "runtime/math.hpp"
+
+namespace neurocensus {
+namespace {
+
+using Members = std::vector<std::int32_t>;
+constexpr int refinements = 4;
+
+struct Cut {
+  double gain = -std::numeric_limits<double>::infinity();
+  std::array<Members, 2> sides;
+};
+
+float dot(const PanelRow& a, const PanelRow& b) {
+  std::array<float, 4> sums{};
+  for (int k = 0; k < panel_width; k += 4) {
+    for (int lane = 0; lane < 4; ++lane) sums[lane] += a[k + lane] * b[k + lane];
+  }
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/// Finds cuts by their Gaussian log-likelihood, less `label_weight` times the cost of the labels.
+class Cutter {
+ public:
+  Cutter(const Components& components, std::int32_t min_cells, double label_weight)
+      : components_(&components), min_cells_(min_cells), n_log_n_(components.points.size() + 1) {
+    for (std::size_t n = 1; n < n_log_n_.size(); ++n) {
+      n_log_n_[n] = label_weight * static_cast<double>(n) * portable::log(static_cast<double>(n));
+    }
+    // The weakest component stands for the noise.
+    for (const double variance : components.variances) {
+      if (variance > 0) noise_ = variance;
+    }
+  }
+
+  /// The best cut across a direction of unit length.
+  [[nodiscard]] Cut across(const Members& members, const PanelRow& direction) const {
+    std::vector<std::pair<float, std::int32_t>> line;
+    double weight = 0;
+    double moment = 0;
+    for (const std::int32_t cell : members) {
+      line.emplace_back(dot(components_->points[cell], direction), cell);
+      weight += components_->weights[cell];
+      moment += static_cast<double>(components_->weights[cell]) * line.back().first;
+    }
+    std::sort(line.begin(), line.end());
+    Cut cut;
+    std::size_t best = 0;
+    double weight_below = 0;
+    double excess_below = 0;
+    for (std::size_t n = 1; n + min_cells_ <= line.size(); ++n) {
+      const double w = components_->weights[line[n - 1].second];
+      weight_below += w;
+      excess_below += w * (line[n - 1].first - moment / weight);
+      if (n < min_cells_ || line[n - 1].first == line[n].first) continue;
+      const double explained =
+          excess_below * excess_below * weight / (weight_below * (weight - weight_below));
+      const double gain = explained / (2 * noise_) -
+                          (n_log_n_[line.size()] - n_log_n_[n] - n_log_n_[line.size() - n]);
+      if (gain > cut.gain) {
+        cut.gain = gain;
+        best = n;
+      }
+    }
+    for (std::size_t n = 0; best > 0 && n < line.size(); ++n) {
+      cut.sides[n < best ? 0 : 1].push_back(line[n].second);
+    }
+    return cut;
+  }
+
+  /// The best cut found from the components along which the members spread most.
+  [[nodiscard]] Cut best(const Members& members) const {
+    const PanelRow mean = centroid(members);
+    std::array<std::pair<double, int>, panel_width> spreads{};
+    for (int k = 0; k < panel_width; ++k) {
+      spreads[k].second = k;
+      for (const std::int32_t cell : members) {
+        const float offset = components_->points[cell][k] - mean[k];
+        spreads[k].first -= components_->weights[cell] * offset * offset;
+      }
+    }
+    std::sort(spreads.begin(), spreads.end());
+    Cut best;
+    for (int i = 0; i < TUNE(AXES, 3); ++i) {
+      Cut cut = refine(members, across(members, axis(spreads[i].second)));
+      if (cut.gain > best.gain) best = std::move(cut);
+    }
+    return best;
+  }
+
+  static PanelRow axis(int component) {
+    PanelRow direction{};
+    direction[component] = 1;
+    return direction;
+  }
+
+ private:
+  /// Cuts again across the line between the two sides, while that gains.
+  [[nodiscard]] Cut refine(const Members& members, Cut cut) const {
+    for (int i = 0; i < refinements && !cut.sides[0].empty(); ++i) {
+      PanelRow direction = centroid(cut.sides[1]);
+      const PanelRow other = centroid(cut.sides[0]);
+      for (int k = 0; k < panel_width; ++k) direction[k] -= other[k];
+      const float length = std::sqrt(dot(direction, direction));
+      if (length == 0) break;
+      for (float& value : direction) value /= length;
+      Cut next = across(members, direction);
+      const bool settled = next.gain < cut.gain + 1 + 0.02 * std::abs(cut.gain);
+      if (next.gain > cut.gain) cut = std::move(next);
+      if (settled) break;
+    }
+    return cut;
+  }
+
+  [[nodiscard]] PanelRow centroid(const Members& members) const {
+    PanelRow mean{};
+    float total = 0;
+    for (const std::int32_t cell : members) {
+      const float weight = components_->weights[cell];
+      total += weight;
+      for (int k = 0; k < panel_width; ++k) mean[k] += weight * components_->points[cell][k];
+    }
+    for (float& value : mean) value /= total;
+    return mean;
+  }
+
+  const Components* components_;
+  std::size_t min_cells_;
+  std::vector<double> n_log_n_;
+  double noise_ = 1;
+};
+
+Members everyone(const Components& components) {
+  Members members(components.points.size());
+  std::iota(members.begin(), members.end(), 0);
+  return members;
+}
+
+}  // namespace
+
+std::vector<std::int32_t> propose_groups(const Components& components, std::int32_t min_cells) {
+  const Cutter cutter(components, min_cells, TUNE(LABELW, 0.8));
+  std::vector<std::int32_t> labels(components.points.size());
+  std::vector<Cut> cuts{cutter.best(everyone(components))};
+  while (cuts.size() < TUNE(MAXG, 16)) {
+    const auto top = std::max_element(cuts.begin(), cuts.end(),
+                                      [](const Cut& a, const Cut& b) { return a.gain < b.gain; });
+    if (top->gain <= 0) break;
+    const auto sides = std::move(top->sides);
+    for (const std::int32_t cell : sides[1]) labels[cell] = static_cast<std::int32_t>(cuts.size());
+    *top = cutter.best(sides[0]);
+    cuts.push_back(cutter.best(sides[1]));
+  }
+  return labels;
+}
+
+std::vector<std::int32_t> propose_halves(const Components& components, int component,
+                                         std::int32_t min_cells) {
+  const Cut cut =
+      Cutter(components, min_cells, 0).across(everyone(components), Cutter::axis(component));
+  std::vector<std::int32_t> labels(components.points.size());
+  for (const std::int32_t cell : cut.sides[1]) labels[cell] = 1;
+  return labels;
+}
+
+}  // namespace neurocensus

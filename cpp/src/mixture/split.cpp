@@ -1,0 +1,124 @@
+#include "mixture/split.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "counts/row_source.hpp"
+#include "kernels/dispatch.hpp"
+#include "mixture/discriminant.hpp"
+#include "mixture/genes.hpp"
+#include "mixture/numbering.hpp"
+#include "mixture/partition.hpp"
+#include "mixture/proposals.hpp"
+
+namespace neurocensus {
+namespace {
+
+#define max_genes static_cast<std::size_t>(TUNE(GENES, 3000))
+
+/// The moments of a whole sample, with each batch's own mean for every gene.
+Moments within_batches(const Dataset& data, const Runner& runner) {
+  Partition partition(data, runner);
+  partition.set_labels(std::vector<std::int32_t>(data.num_cells()));
+  partition.fit_batches();
+  return std::move(partition.moments()[0]);
+}
+
+void keep_genes(Sample& sample, const std::vector<std::int32_t>& genes,
+                const kernels::Mixture& kernels) {
+  std::vector<std::int32_t> slots(sample.num_genes, -1);
+  sample.num_genes = static_cast<std::int64_t>(genes.size());
+  for (std::int32_t i = 0; i < sample.num_genes; ++i) slots[genes[i]] = i;
+  std::vector<std::int64_t> offsets{0};
+  for (std::int64_t cell = 0; cell < sample.num_cells(); ++cell) {
+    const Row row = row_of(sample, cell);
+    const std::int64_t end = offsets.back();
+    offsets.push_back(
+        end + kernels.select_entries(slots.data(), 0, static_cast<std::int32_t>(genes.size()),
+                                     row.genes, row.values, row.size, sample.genes.data() + end,
+                                     sample.values.data() + end));
+  }
+  sample.offsets = std::move(offsets);
+  sample.genes.resize(sample.offsets.back());
+  sample.values.resize(sample.offsets.back());
+}
+
+/// Runs EM from a proposal, merging what the score does not support. Returns whether parts remain.
+bool settle(Partition& partition, std::vector<std::int32_t> labels, std::int32_t min_cells) {
+  if (std::count(labels.begin(), labels.end(), 0) == partition.data().num_cells()) return false;
+  partition.set_labels(std::move(labels));
+  int iterations = TUNE(EM1, 4);
+  do {
+    for (int i = 0; i < iterations; ++i) {
+      partition.drop_smaller_than(min_cells);
+      if (partition.num_clusters() < 2) return false;
+      partition.fit_batches();
+      const auto moved = partition.assign(partition.fit(), partition.data().cells, false);
+      if (moved * 200 <= partition.data().num_cells()) break;
+    }
+    iterations = TUNE(EM2, 2);
+  } while (partition.drop_smaller_than(min_cells) || partition.merge_unsupported());
+  return partition.num_clusters() > 1;
+}
+
+/// Merges each part of fewer than `min_tile` cells into a part with which it is continuous.
+void merge_small_tiles(Partition& partition, double min_tile, const Runner& runner) {
+  std::vector<double> sizes;
+  for (const GroupSize& size : partition.sizes()) sizes.push_back(size.cells);
+  if (*std::min_element(sizes.begin(), sizes.end()) >= min_tile) return;
+  auto pairs = separate(partition, {3, 200, 0}, runner);
+  std::stable_sort(pairs.begin(), pairs.end(),
+                   [](auto& a, auto& b) { return a.d_prime < b.d_prime; });
+  std::vector<std::int32_t> sets(sizes.size());
+  std::iota(sets.begin(), sets.end(), 0);
+  for (const Separation& pair : pairs) {
+    const std::int32_t kept = std::min(sets[pair.first], sets[pair.second]);
+    const std::int32_t gone = std::max(sets[pair.first], sets[pair.second]);
+    if (pair.discrete || kept == gone || std::min(sizes[kept], sizes[gone]) >= min_tile) continue;
+    sizes[kept] += sizes[gone];
+    std::replace(sets.begin(), sets.end(), gone, kept);
+  }
+  partition.renumber(number_sets(sets));
+}
+
+}  // namespace
+
+std::vector<std::int32_t> find_split(Sample sample, const CellList& cells, const Dataset& whole,
+                                     const std::vector<float>& factors, const SplitOptions& options,
+                                     const Runner& runner) {
+  const RowSource source(sample);
+  Dataset data{
+      &source, whole.cells_of(cells), whole.depth_weights, whole.typical_depth, whole.batch_shares,
+      factors};
+  Moments all = within_batches(data, runner);
+  auto promise = gene_promise(all);
+  const auto genes = strongest(promise, 0, max_genes);
+  if (genes.empty()) return {};
+  for (auto* table : {&data.depth_weights, &data.prior_factors, &promise, &all.counts, &all.pairs,
+                      &all.exposures, &all.square_exposures}) {
+    *table = columns(*table, sample.num_genes, genes);
+  }
+  keep_genes(sample, genes, kernels::select<kernels::Mixture>(runner.instruction_set()));
+
+  const Components components =
+      principal_components(sample, data, all, promise, options.seed, runner);
+  Partition partition(data, runner);
+  int how = 0;
+  bool found = settle(partition, propose_groups(components, options.min_cells), options.min_cells);
+  for (int k = 0; !found && k < TUNE(HALVES, 2); ++k) {
+    how = k + 1;
+    found = settle(partition, propose_halves(components, k, options.min_cells), options.min_cells);
+  }
+  if (TUNE(DEBUG, 0) > 1)
+    std::fprintf(stderr, "  n %ld found %d how %d K %d var %.2f %.2f %.2f\n", data.num_cells(),
+                 found, how, partition.num_clusters(),
+                 components.variances[0] / components.variances[7],
+                 components.variances[1] / components.variances[7],
+                 components.variances[15] / components.variances[7]);
+  if (!found) return {};
+  merge_small_tiles(partition, options.min_tile, runner);
+  return partition.num_clusters() > 1 ? partition.cells().labels : std::vector<std::int32_t>();
+}
+
+}  // namespace neurocensus

@@ -1,0 +1,139 @@
+#include "paper/scaled.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <stdexcept>
+#include <string>
+
+#include "kernels/paper.hpp"
+#include "runtime/math.hpp"
+
+namespace neurocensus::paper {
+namespace {
+
+/// By cell, by gene, and by gene and cluster.
+constexpr double bytes_per_count = 24;
+constexpr std::int64_t cells_per_fetch = 2048;
+
+/// A stable radix sort: the bits of positive floats are in the order of their values.
+void sort_by_value(Scaled::Entry* first, std::int64_t size, std::vector<Scaled::Entry>& spare) {
+  if (size < 128) {
+    return std::stable_sort(first, first + size, [](auto a, auto b) { return a.value < b.value; });
+  }
+  spare.resize(size);
+  Scaled::Entry* from = first;
+  Scaled::Entry* to = spare.data();
+  for (unsigned shift = 0; shift < 32; shift += 8) {
+    const auto digit = [shift](const Scaled::Entry& entry) {
+      std::uint32_t bits = 0;
+      std::memcpy(&bits, &entry.value, sizeof bits);
+      return (bits >> shift) & 255U;
+    };
+    std::array<std::int64_t, 257> starts{};
+    for (std::int64_t i = 0; i < size; ++i) ++starts[digit(from[i]) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (std::int64_t i = 0; i < size; ++i) to[starts[digit(from[i])]++] = from[i];
+    std::swap(from, to);
+  }
+}
+
+void check_memory(const Dataset& data, const CellList& cells, std::int64_t max_memory,
+                  const Runner& runner) {
+  if (max_memory == 0) return;
+  const Sample some = data.counts->fetch(draw(cells, cells_per_fetch, 0, 0), runner.nested());
+  const double bytes = bytes_per_count * static_cast<double>(some.values.size()) *
+                       static_cast<double>(cells.size()) / static_cast<double>(some.num_cells());
+  if (bytes > static_cast<double>(max_memory)) {
+    throw std::invalid_argument("The paper preset holds all counts in memory, about " +
+                                std::to_string(static_cast<std::int64_t>(bytes / 1e6) + 1) +
+                                " MB here. Raise the memory limit, or use the standard preset.");
+  }
+}
+
+}  // namespace
+
+Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runner)
+    : cells(data.used_cells()) {
+  check_memory(data, cells, max_memory, runner);
+  rows = data.counts->fetch(cells, runner.nested());
+  std::vector<double> totals(cells.size());
+  std::vector<std::int64_t> sizes(data.num_genes());
+  for (std::int32_t cell = 0; cell < num_cells(); ++cell) {
+    runner.poll();
+    double total = 0;
+    for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
+      if (data.depth_weights[rows.genes[i]] == 0) continue;
+      total += rows.values[i];
+      ++sizes[rows.genes[i]];
+    }
+    totals[cell] = total;
+  }
+  mean_total = std::accumulate(totals.begin(), totals.end(), 0.0) / num_cells();
+  std::vector<std::int32_t> slots(sizes.size(), -1);
+  column_starts = {0};
+  for (std::int32_t g = 0; g < data.num_genes(); ++g) {
+    if (sizes[g] == 0) continue;
+    slots[g] = num_genes();
+    genes.push_back(g);
+    column_starts.push_back(column_starts.back() + sizes[g]);
+  }
+  columns.resize(column_starts.back());
+  auto next = column_starts;
+  std::int64_t read = 0;
+  std::int64_t kept = 0;
+  for (std::int32_t cell = 0; cell < num_cells(); ++cell) {
+    runner.poll();
+    for (; read < rows.offsets[cell + 1]; ++read) {
+      const std::int32_t slot = slots[rows.genes[read]];
+      if (slot < 0) continue;
+      const double scaled = rows.values[read] / totals[cell] * mean_total;
+      const auto value = static_cast<float>(std::max((scaled + 0x1p32) - 0x1p32, 0x1p-20));
+      rows.genes[kept] = slot;
+      rows.values[kept++] = value;
+      columns[next[slot]++] = {value, cell};
+    }
+    rows.offsets[cell + 1] = kept;
+  }
+  rows.num_genes = num_genes();
+  std::vector<std::vector<Entry>> spares(runner.num_threads());
+  runner.for_ranges(num_genes(), 64, [&](std::int64_t begin, std::int64_t end, int thread) {
+    for (auto g = begin; g < end; ++g) {
+      sort_by_value(&columns[column_starts[g]], column_starts[g + 1] - column_starts[g],
+                    spares[thread]);
+    }
+  });
+}
+
+void Scaled::add_cell(std::int32_t cell, double sign, double* sums) const {
+  const std::int64_t end = rows.offsets[cell + 1];
+  for (auto i = rows.offsets[cell]; i < end; ++i) sums[rows.genes[i]] += sign * rows.values[i];
+}
+
+std::vector<std::int32_t> largest(const std::vector<double>& gains, std::int32_t count,
+                                  const std::vector<std::int32_t>& guess) {
+  double least = guess.empty() ? -std::numeric_limits<double>::infinity() : gains[guess[0]];
+  for (const std::int32_t i : guess) least = std::min(least, gains[i]);
+  std::vector<std::int32_t> order;
+  for (std::size_t i = 0; i < gains.size(); ++i) {
+    if (gains[i] >= least) order.push_back(static_cast<std::int32_t>(i));
+  }
+  if (static_cast<std::size_t>(count) >= order.size()) return order;
+  std::nth_element(order.begin(), order.begin() + count, order.end(), [&](auto i, auto j) {
+    return gains[i] != gains[j] ? gains[i] > gains[j] : i < j;
+  });
+  order.resize(count);
+  std::sort(order.begin(), order.end());
+  return order;
+}
+
+GeneTerm::GeneTerm(double sum, double cells) {
+  using kernels::Paper;
+  const double mean = (sum + Paper::prior_counts) / (cells + Paper::prior_cells);
+  log_p = portable::log(mean / (mean + Paper::r));
+  zero = Paper::r * portable::log(Paper::r / (mean + Paper::r));
+}
+
+}  // namespace neurocensus::paper
