@@ -6,9 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from neurocensus.cli import tracing
+from neurocensus.cli import assign, cluster, demo, tracing
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for _command in (demo.demo, cluster.cluster, assign.assign):
+    app.command()(_command)
 app.add_typer(tracing.app, name="tracing")
 
 

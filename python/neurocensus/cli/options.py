@@ -11,3 +11,11 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of the rando
 Threads = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Threads to use.", show_default="all cores")
 ]
+BatchKey = Annotated[
+    str | None, typer.Option(help="Column of obs with each cell's batch.", metavar="KEY")
+]
+Memory = Annotated[float, typer.Option(min=0, help="Memory that the run may use.", metavar="GB")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(help="Dask scheduler whose workers hold the counts.", metavar="ADDRESS"),
+]

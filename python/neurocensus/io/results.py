@@ -1,5 +1,6 @@
 """Write a command's results: whole or not at all, and never over earlier ones unasked."""
 
+import io
 import json
 import os
 import re
@@ -80,6 +81,25 @@ def _recorded_files(out: Path) -> list[str]:
     except (OSError, ValueError, KeyError, TypeError):
         return []
     return [name for name in _files(out) if name in listed]
+
+
+@contextmanager
+def hdf5_file(path: Path) -> Iterator[Any]:
+    """Yield an HDF5 file that replaces ``path`` in one step when the block succeeds."""
+    import h5py
+
+    image = io.BytesIO()  # HDF5 does not recover from a failed write, so it never sees the disk
+    with h5py.File(image, "w") as file:
+        yield file
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as target:
+            target.write(image.getbuffer())
+            target.flush()
+            os.fsync(target.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_record(folder: Path, record: Mapping[str, Any]) -> None:

@@ -1,0 +1,220 @@
+"""Clustering and assignment on an AnnData, in scanpy's manner."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from neurocensus.cells import clustering, inputs, tree
+from neurocensus.cells.model import CellModel
+from neurocensus.cells.storage import DEFAULT_MEMORY, Source
+from neurocensus.execution import ProgressCallback, execution
+
+PathLike = str | os.PathLike[str]
+
+
+def cluster(
+    adata: AnnData,
+    *,
+    preset: str = "standard",
+    rounds: int = 50,
+    min_cells: int = 5,
+    num_genes: int = 150,
+    batch_key: str | None = None,
+    init: str | None = None,
+    layer: str | None = None,
+    mask_var: inputs.Mask = None,
+    restrict_to: tuple[str, Sequence[str]] | None = None,
+    assume_counts: bool = False,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    memory: float = DEFAULT_MEMORY,
+    checkpoint: PathLike | None = None,
+    save_model: PathLike | None = None,
+    progress: ProgressCallback | None = None,
+    key_added: str | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Find clusters and types in raw counts, which may be in memory, backed or on Dask.
+
+    Parameters
+    ----------
+    preset
+        ``"paper"`` follows Harris et al. (2018) to the letter.
+    rounds
+        Most rounds of splitting. A run ends sooner once its score stops improving.
+    min_cells
+        Smallest cluster of the standard preset.
+    num_genes
+        Genes that differ between clusters in the paper preset.
+    batch_key
+        Column of ``obs`` whose batches may shift every gene.
+    init
+        Column of ``obs`` with labels to start from. Some may be missing.
+    layer
+        Layer that holds the counts, instead of ``X``.
+    mask_var
+        Genes to use: a boolean array or column of ``var``. ERCC spike-ins are always left out.
+    restrict_to
+        A column of ``obs`` and some of its values. Only those cells are clustered, with labels
+        such as ``"3,0"``; the others keep their value in that column.
+    assume_counts
+        Go on even if the values look normalised.
+    random_state
+        Seed for the samples of cells.
+    n_jobs
+        Threads; by default all cores. The result does not depend on it.
+    memory
+        Gigabytes that the run may use, besides counts already in memory.
+    checkpoint
+        File for the state after each round. If it exists, the run resumes from it.
+    save_model
+        File for the model, which `assign` reads.
+    progress
+        Called with the stage, the work done and the total.
+    key_added
+        Prefix of what is written: ``"prommt"``, or ``"prommt_R"`` with ``restrict_to``.
+    copy
+        Return a changed copy instead of changing ``adata``.
+
+    Returns
+    -------
+    Writes ``obs["prommt_cluster"]``, ``_type``, ``_name``, ``_probability`` and ``_runner_up``
+    (missing for empty cells); ``var["prommt_selected"]``; the tree as
+    ``uns["dendrogram_prommt_cluster"]``; and ``uns["prommt"]`` with ``params``, ``summary``,
+    ``linkage`` and the tables ``clusters`` and ``pairs``.
+    """
+    adata = adata.copy() if copy else adata
+    options = clustering.Options(preset, rounds, min_cells, num_genes, random_state)
+    design = describe(adata, batch_key, init, mask_var, restrict_to)
+    opened = inputs.open_counts(
+        adata, layer, assume_counts=assume_counts, n_jobs=n_jobs, memory=memory
+    )
+    with opened as source:
+        result = clustering.cluster(
+            source,
+            options,
+            **design,
+            n_jobs=n_jobs,
+            memory=memory,
+            checkpoint_path=checkpoint,
+            progress=progress,
+        )
+    params = asdict(options) | {"batch_key": batch_key, "init": init, "layer": layer}
+    record(adata, result, params, key_added, restrict_to)
+    if save_model is not None:
+        result.model.save(save_model)
+    return adata if copy else None
+
+
+def describe(
+    adata: AnnData,
+    batch_key: str | None = None,
+    init: str | None = None,
+    mask_var: inputs.Mask = None,
+    restrict_to: tuple[str, Sequence[str]] | None = None,
+) -> dict[str, Any]:
+    """The names, masks and labels that `clustering.cluster` takes."""
+    chosen = np.atleast_1d([] if restrict_to is None else restrict_to[1]).astype(str)
+    return {
+        "gene_names": list(adata.var_names),
+        "gene_ids": _gene_ids(adata),
+        "gene_mask": inputs.gene_mask(adata, mask_var),
+        "cell_mask": inputs.cell_mask(adata, restrict_to),
+        "batches": inputs.batches(adata, batch_key),
+        "initial": None if init is None else inputs.groups(adata, init),
+        "prefix": "-".join(chosen) + "," if len(chosen) else "",
+    }
+
+
+def _gene_ids(adata: AnnData) -> list[str]:
+    if "gene_ids" not in adata.var:
+        return []
+    ids = adata.var["gene_ids"].astype(object)
+    return list(map(str, np.where(ids.isna(), adata.var_names, ids)))
+
+
+def record(
+    adata: AnnData,
+    result: clustering.Clustering,
+    params: dict[str, Any],
+    key: str | None = None,
+    restrict_to: tuple[str, Sequence[str]] | None = None,
+) -> None:
+    """Write a clustering into ``adata``."""
+    key = key or ("prommt" if restrict_to is None else "prommt_R")
+    cells = result.cells.copy()
+    if restrict_to is not None:
+        inside = inputs.cell_mask(adata, restrict_to)
+        others = inputs.groups(adata, restrict_to[0])
+        kept = others[~inside].remove_unused_categories().categories
+        for level in ("cluster", "type"):
+            categories = kept.append(cells[level].cat.categories).unique()
+            cells[level] = pd.Categorical(np.where(inside, cells[level], others), categories)
+    _write_cells(adata, cells, key)
+    adata.var[f"{key}_selected"] = result.genes["selected"].to_numpy()
+    adata.uns[key] = {
+        "params": {name: value for name, value in params.items() if value is not None},
+        "summary": result.summary,
+        "clusters": result.clusters.rename(columns=lambda name: name.replace("/", "|")),
+        "pairs": result.pairs,
+        "linkage": result.model.linkage,
+    }
+    if restrict_to is None and len(result.clusters) > 1:
+        adata.uns[f"dendrogram_{key}_cluster"] = tree.scanpy_dendrogram(
+            result.model.linkage, result.clusters["cluster"], f"{key}_cluster"
+        )
+
+
+def _write_cells(adata: AnnData, cells: pd.DataFrame, key: str) -> None:
+    for name, values in cells.items():
+        adata.obs[f"{key}_{name}"] = values.array
+        for stale in (f"{key}_{name}_colors", f"dendrogram_{key}_{name}"):
+            adata.uns.pop(stale, None)
+
+
+def assign(
+    adata: AnnData,
+    model: PathLike,
+    *,
+    layer: str | None = None,
+    batch_key: str | None = None,
+    mask_var: inputs.Mask = None,
+    assume_counts: bool = False,
+    n_jobs: int | None = None,
+    key_added: str = "assigned",
+    copy: bool = False,
+) -> AnnData | None:
+    """Label cells with the model in a ``model.h5``. The other arguments are as in `cluster`.
+
+    Genes are matched by id or name, and those not measured are left out. Batches that the model
+    knows keep their factors. Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``,
+    ``_probability`` and ``_runner_up``. A cell that fits no cluster has only a runner-up.
+    """
+    adata = adata.copy() if copy else adata
+    loaded = CellModel.load(model)
+    with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
+        cells = label(adata, source, loaded, batch_key, mask_var, n_jobs)
+    _write_cells(adata, cells, key_added)
+    adata.uns[key_added] = {"params": {"model": str(model)}}
+    return adata if copy else None
+
+
+def label(
+    adata: AnnData,
+    source: Source,
+    model: CellModel,
+    batch_key: str | None = None,
+    mask_var: inputs.Mask = None,
+    n_jobs: int | None = None,
+    progress: ProgressCallback | None = None,
+) -> pd.DataFrame:
+    """The table of cells for counts whose genes and batches ``adata`` names."""
+    places = model.match_genes(adata.var_names, _gene_ids(adata))
+    places[~inputs.gene_mask(adata, mask_var)] = -1
+    batches = inputs.batches(adata, batch_key)
+    return model.cell_table(model.assign(source, execution(n_jobs, progress), places, batches))

@@ -1,0 +1,39 @@
+"""The file in which a run keeps its state after each round."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from neurocensus import _core
+from neurocensus.errors import InputError
+from neurocensus.io import limits
+from neurocensus.io.results import hdf5_file
+
+FORMAT = "neurocensus checkpoint"
+FORMAT_VERSION = 1
+
+
+def save(path: Path, checkpoint: _core.Checkpoint) -> None:
+    """Replace the file in one step, so that a kill or a full disk leaves the earlier state."""
+    with hdf5_file(path) as file:
+        file.attrs.update({"format": FORMAT, "format_version": FORMAT_VERSION})
+        file.attrs["fingerprint"] = np.uint64(checkpoint.fingerprint)
+        for kind, arrays in {"integers": checkpoint.integers, "reals": checkpoint.reals}.items():
+            file.create_group(kind).update(arrays)
+
+
+def load(path: Path) -> _core.Checkpoint | None:
+    """The saved state, if there is a file."""
+    if not path.exists():
+        return None
+    with limits.reading(path), h5py.File(path, "r") as file:
+        if file.attrs.get("format") != FORMAT:
+            raise InputError(f"{path} is not a checkpoint. Name another file.")
+        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}. Upgrade neurocensus.")
+        integers, reals = (
+            {name: array[()] for name, array in file[kind].items()}
+            for kind in ("integers", "reals")
+        )
+        return _core.Checkpoint(int(file.attrs["fingerprint"]), integers, reals)

@@ -1,0 +1,129 @@
+"""Run the compiled clustering, and turn its result into a model and tables."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neurocensus import _core
+from neurocensus.cells import checkpoint, inputs, tree
+from neurocensus.cells.budget import share_memory
+from neurocensus.cells.model import CellModel
+from neurocensus.cells.separation import pair_table
+from neurocensus.cells.storage import DEFAULT_MEMORY, Source
+from neurocensus.errors import InputError
+from neurocensus.execution import ProgressCallback, execution
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything besides the counts and the design that decides the result."""
+
+    preset: str = "standard"
+    rounds: int = 50
+    min_cells: int = 5
+    num_genes: int = 150
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.preset not in _core.Preset.__members__:
+            raise InputError(f"preset must be 'standard' or 'paper', not {self.preset!r}.")
+        for name, least in {"rounds": 0, "min_cells": 1, "num_genes": 1, "seed": 0}.items():
+            value, most = getattr(self, name), 2**32 - 1 if name == "seed" else 2**31 - 1
+            if not isinstance(value, Integral) or not least <= int(value) <= most:
+                raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """A model, and tables with a row for each cell, cluster, gene and pair of neighbours."""
+
+    model: CellModel
+    cells: pd.DataFrame
+    clusters: pd.DataFrame
+    genes: pd.DataFrame
+    pairs: pd.DataFrame
+    summary: dict[str, float | int | bool]
+
+
+def cluster(
+    source: Source,
+    options: Options,
+    *,
+    gene_names: Sequence[str],
+    gene_ids: Sequence[str] = (),
+    gene_mask: np.ndarray | None = None,
+    cell_mask: np.ndarray | None = None,
+    batches: pd.Categorical | None = None,
+    initial: pd.Categorical | None = None,
+    prefix: str = "",
+    n_jobs: int | None = None,
+    memory: float = DEFAULT_MEMORY,
+    checkpoint_path: str | os.PathLike[str] | None = None,
+    progress: ProgressCallback | None = None,
+) -> Clustering:
+    """Cluster the cells. Cluster and type labels are ``prefix`` and a number."""
+    path = None if checkpoint_path is None else Path(checkpoint_path)
+    core_bytes, n_jobs = share_memory(source, memory, n_jobs)
+    core_options = _core.ClusterOptions(
+        _core.Preset[options.preset],
+        options.rounds,
+        options.min_cells,
+        options.num_genes,
+        options.seed,
+        np.empty(0) if initial is None else initial.codes,
+        core_bytes,
+        save=None if path is None else partial(checkpoint.save, path),
+        resume=None if path is None else checkpoint.load(path),
+    )
+    design = inputs.design(gene_mask, cell_mask, batches)
+    found = _core.cluster(source.core, design, core_options, execution(n_jobs, progress))
+
+    fields = found["model"].fields()
+    labels, selected = found["cells"]["labels"], fields["genes"]
+    sizes = np.bincount(labels[labels >= 0])
+    linkage = tree.as_linkage(found["tree"]["joins"])
+    typical = fields["means"][:, selected] * np.float32(fields["typical_depth"])
+    model = CellModel(
+        found["model"],
+        list(gene_names),
+        list(gene_ids),
+        tree.gene_names(linkage, typical, sizes, [gene_names[g] for g in selected]),
+        [] if batches is None else list(batches.categories),
+        found["types"],
+        linkage,
+    )
+    cells = model.cell_table(found["cells"], prefix)
+    if empty := int(np.sum(labels[... if cell_mask is None else cell_mask] < 0)):
+        warnings.warn(f"{empty:,} cell(s) have no counts, and are left unassigned.", stacklevel=3)
+    names = cells["cluster"].cat.categories
+    clusters = pd.DataFrame(
+        {
+            "cluster": names,
+            "name": model.cluster_names,
+            "type": cells["type"].cat.categories[model.types],
+            "cells": sizes,
+            "isolation": found["isolation"] if len(sizes) > 1 else np.nan,
+        }
+    )
+    if batches is not None:
+        make_up = pd.crosstab(cells["cluster"], batches, dropna=False).loc[names]
+        counts = make_up[batches.categories].add_prefix("cells_in_").reset_index(drop=True)
+        clusters = clusters.join(counts)
+    genes = pd.DataFrame(
+        {
+            "gene": gene_names,
+            "selected": np.isin(np.arange(len(gene_names)), selected),
+            "gain": found["gene_gains"],
+            "dispersion": np.where(fields["depth_weights"] > 0, fields["dispersions"], np.nan),
+        }
+    )
+    summary = {name: found[name] for name in ("score", "rounds", "converged")}
+    summary["selected_gain"] = float(found["gene_gains"][selected].sum())
+    return Clustering(model, cells, clusters, genes, pair_table(found["pairs"], names), summary)

@@ -1,0 +1,158 @@
+"""From an AnnData and scanpy's usual arguments to counts, masks and labels."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from neurocensus import _core
+from neurocensus.cells.storage import DEFAULT_MEMORY, Source, open_source
+from neurocensus.errors import InputError
+from neurocensus.io import rawness, stores
+from neurocensus.io.sheets import listing
+
+Mask: TypeAlias = str | np.ndarray | pd.Series | None
+"""A boolean array, or the name of a boolean column."""
+
+_SPIKE_IN = re.compile(r"ERCC[-_.]\d{5}")
+_CHECKED_CELLS = 400
+
+
+@contextmanager
+def open_counts(
+    adata: AnnData,
+    layer: str | None = None,
+    *,
+    assume_counts: bool = False,
+    n_jobs: int | None = None,
+    memory: float = DEFAULT_MEMORY,
+    scratch: Path | None = None,
+    scheduler: str | None = None,
+) -> Iterator[Source]:
+    """Open the raw counts of an AnnData: in memory, backed, on Dask, or left on disk by `read`.
+
+    With a ``scheduler``, counts on disk are read by its workers.
+    """
+    with ExitStack() as stack:
+        origin: Any = adata
+        if layer is not None:
+            if layer not in adata.layers:
+                known = listing(adata.layers) or "none"
+                raise InputError(f"There is no layer {layer!r}. The layers are: {known}.")
+            matrix = adata.layers[layer]
+        elif (matrix := adata.X) is None:
+            if "counts_on_disk" not in adata.uns:
+                raise InputError("There is no X. Name the layer that holds the counts.")
+            origin = Path(adata.uns["counts_on_disk"]["path"])
+            store = stack.enter_context(stores.open_store(origin))
+            matrix = store[adata.uns["counts_on_disk"]["element"]]
+            _check_matches_file(adata, matrix, store)
+        if scheduler is not None:
+            from neurocensus.cells.storage import distributed
+
+            if not isinstance(origin, Path):
+                raise InputError("--scheduler needs one .h5ad file or Zarr store of counts.")
+            stack.enter_context(distributed.connect(scheduler))
+            matrix = distributed.lazy_array(matrix)
+        source = stack.enter_context(
+            open_source(matrix, n_jobs=n_jobs, memory=memory, scratch=scratch)
+        )
+        if not assume_counts:
+            check_counts(source, rawness.find_alternatives(origin))
+        yield source
+
+
+def _check_matches_file(adata: AnnData, matrix: Any, store: Any) -> None:
+    """Counts left on disk do not follow when the AnnData is subset or sorted."""
+    if stores.shape_of(matrix) != adata.shape or not _same_ends(adata.obs_names, store["obs"]):
+        raise InputError(
+            "The cells or genes no longer match the counts on disk. Choose them with "
+            "restrict_to and mask_var instead, or read the file without backed=True."
+        )
+
+
+def _same_ends(names: pd.Index, obs: Any) -> bool:
+    stored = obs[obs.attrs["_index"]]
+    stored = stored if hasattr(stored, "shape") else stored["values"]
+    step = len(names) // 50 + 1
+    seen = [n.decode() if isinstance(n, bytes) else str(n) for n in stored[::step]]
+    return seen == list(names[::step]) or not set(seen) <= set(names)  # renaming is harmless
+
+
+def check_counts(source: Source, alternatives: Iterator[str] | tuple[()] = ()) -> None:
+    """Refuse values that have been normalised, logged or scaled."""
+    try:
+        sample = source.spread(_CHECKED_CELLS)
+    except ValueError as error:
+        places = " or ".join(map(rawness.how_to_select, alternatives))
+        raise InputError(f"{error} Counts are in {places}." if places else str(error)) from None
+    rawness.check_raw(sample, alternatives=alternatives)
+
+
+def column(frame: pd.DataFrame, name: str, where: str = "obs") -> pd.Series:
+    """A column, or a message that lists those there are."""
+    if name not in frame:
+        known = listing(frame.columns, 20) or "none"
+        raise InputError(f"There is no column {name!r} in {where}. The columns are: {known}.")
+    return frame[name]
+
+
+def gene_mask(adata: AnnData, mask_var: Mask = None) -> np.ndarray:
+    """The genes to use: those of ``mask_var``, less spike-ins and features that are not genes."""
+    mask = np.array([not _SPIKE_IN.match(name) for name in adata.var_names], dtype=bool)
+    if "is_gene" in adata.var:
+        mask &= adata.var["is_gene"].to_numpy(bool)
+    if mask_var is None:
+        return mask
+    given = np.asarray(
+        column(adata.var, mask_var, "var") if isinstance(mask_var, str) else mask_var
+    )
+    if given.dtype != bool or given.shape != mask.shape:
+        raise InputError(f"mask_var must hold True or False for each of the {len(mask)} genes.")
+    return mask & given
+
+
+def groups(adata: AnnData, key: str) -> pd.Categorical:
+    """A column of obs as string categories, each with a cell. Missing values stay missing."""
+    values = pd.Categorical(column(adata.obs, key)).remove_unused_categories()
+    return values.rename_categories(values.categories.astype(str))
+
+
+def cell_mask(adata: AnnData, restrict_to: tuple[str, Any] | None) -> np.ndarray:
+    """The cells in ``restrict_to``: a column of obs, and some of its values."""
+    if restrict_to is None:
+        return np.ones(adata.n_obs, bool)
+    labels = groups(adata, restrict_to[0])
+    wanted = [str(value) for value in np.atleast_1d(restrict_to[1])]
+    if unknown := [value for value in wanted if value not in labels.categories]:
+        raise InputError(
+            f"No cell has {listing(unknown)} in {restrict_to[0]!r}. "
+            f"Its values are {listing(labels.categories, 20)}."
+        )
+    return np.asarray(labels.isin(wanted))
+
+
+def batches(adata: AnnData, batch_key: str | None) -> pd.Categorical | None:
+    """Each cell's batch."""
+    if batch_key is None:
+        return None
+    labels = groups(adata, batch_key)
+    if (missing := labels.isna()).any():
+        raise InputError(
+            f"{missing.sum():,} cells have no value in {batch_key!r}, such as "
+            f"{adata.obs_names[missing][0]}. Give them a batch of their own."
+        )
+    return labels
+
+
+def design(
+    genes: np.ndarray | None, cells: np.ndarray | None, batch: pd.Categorical | None
+) -> _core.Design:
+    """Masks and batches for the core. None means all genes, all cells or one batch."""
+    given = genes, cells, None if batch is None else batch.codes
+    return _core.Design(*(np.empty(0) if values is None else values for values in given))

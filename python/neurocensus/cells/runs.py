@@ -1,0 +1,155 @@
+"""The ``cluster`` and ``assign`` commands: from files of counts to a folder of results."""
+
+import shutil
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from neurocensus.cells import annotate, clustering, inputs
+from neurocensus.cells.model import CellModel
+from neurocensus.cells.storage import DEFAULT_MEMORY, Source
+from neurocensus.errors import InputError
+from neurocensus.execution import ProgressCallback
+from neurocensus.io.counts import read
+from neurocensus.io.results import hidden_path, result_directory, write_csv, write_record
+
+
+@dataclass
+class Job:
+    """Where a command's counts and results are, and how it runs."""
+
+    counts: list[Path]
+    reading: dict[str, Any]
+    out: Path
+    overwrite: bool = False
+    threads: int | None = None
+    memory: float = DEFAULT_MEMORY
+    scheduler: str | None = None
+    progress: ProgressCallback | None = None
+    timings: dict[str, float] = field(default_factory=dict)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        if self.progress:
+            self.progress(name.capitalize(), 0, 0)
+        start = time.perf_counter()
+        yield
+        self.timings[name] = round(self.timings.get(name, 0) + time.perf_counter() - start, 3)
+
+    @contextmanager
+    def open(self, adata: AnnData) -> Iterator[Source]:
+        scratch = hidden_path(self.out, "unpacked")
+        shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
+        scratch.mkdir()
+        try:
+            with ExitStack() as stack:
+                with self.stage("reading"):
+                    opened = inputs.open_counts(
+                        adata,
+                        assume_counts=self.reading.get("assume_counts", False),
+                        n_jobs=self.threads,
+                        memory=self.memory,
+                        scratch=scratch,
+                        scheduler=self.scheduler,
+                    )
+                    source = stack.enter_context(opened)
+                yield source
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def read(self) -> AnnData:
+        with self.stage("reading"):
+            return read(self.counts, backed=True, **self.reading)
+
+    def record(self, adata: AnnData, command: str, options: dict[str, Any]) -> dict[str, Any]:
+        running = {"threads": self.threads, "memory": self.memory, "scheduler": self.scheduler}
+        paths = [str(path) for path in self.counts]
+        return {
+            "command": command,
+            "options": options | self.reading | running,
+            "input": {"paths": paths, "cells": adata.n_obs, "genes": adata.n_vars},
+            "timings": self.timings,
+        }
+
+
+def cluster(
+    job: Job, options: clustering.Options, *, batch_key: str | None = None, init: str | None = None
+) -> str:
+    """Cluster the counts and write the results. Returns a line that sums them up."""
+    with result_directory(job.out, overwrite=job.overwrite) as folder:
+        checkpoint = hidden_path(job.out, "checkpoint.h5")
+        adata = job.read()
+        if batch_key is None and len(job.counts) > 1 and options.preset == "standard":
+            batch_key = "batch"
+            warnings.warn(f"The {len(job.counts)} samples are taken as batches.", stacklevel=2)
+        design = annotate.describe(adata, batch_key, init)
+        with job.open(adata) as source, job.stage("clustering"), _resuming(checkpoint):
+            result = clustering.cluster(
+                source,
+                options,
+                **design,
+                n_jobs=job.threads,
+                memory=job.memory,
+                checkpoint_path=checkpoint,
+                progress=job.progress,
+            )
+        params = asdict(options) | {"batch_key": batch_key, "init": init}
+        with job.stage("writing"):
+            _write_cells(adata, result.cells, folder)
+            write_csv(result.clusters, folder / "clusters.csv")
+            write_csv(result.genes, folder / "genes.csv")
+            write_csv(result.pairs, folder / "pairs.csv")
+            result.model.save(folder / "model.h5")
+        counts = {"clusters": len(result.clusters), "types": result.clusters["type"].nunique()}
+        record = job.record(adata, "cluster", params) | {"result": counts | result.summary}
+        write_record(folder, record)
+    checkpoint.unlink(missing_ok=True)
+    return (
+        f"{adata.n_obs:,} cells: {counts['clusters']} cluster(s) in {counts['types']} type(s). "
+        f"Results are in {job.out}."
+    )
+
+
+@contextmanager
+def _resuming(checkpoint: Path) -> Iterator[None]:
+    """Say that a run resumes, and name the checkpoint if the core refuses it."""
+    if not checkpoint.exists():
+        yield
+        return
+    warnings.warn(f"Resuming an interrupted run from {checkpoint}.", stacklevel=2)
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error).replace("The checkpoint", str(checkpoint))) from error
+
+
+def assign(job: Job, model_path: Path, *, batch_key: str | None = None) -> str:
+    """Label the counts and write the results. Returns a line that sums them up."""
+    with result_directory(job.out, overwrite=job.overwrite) as folder:
+        if model_path.resolve() in (job.out.resolve(), job.out.resolve() / "model.h5"):
+            raise InputError(f"The results would replace the model in {job.out}. Change --out.")
+        model = CellModel.load(model_path)
+        adata = job.read()
+        with job.open(adata) as source, job.stage("assigning"):
+            cells = annotate.label(
+                adata, source, model, batch_key, n_jobs=job.threads, progress=job.progress
+            )
+        with job.stage("writing"):
+            _write_cells(adata, cells, folder)
+        left = int(cells["cluster"].isna().sum())
+        record = job.record(adata, "assign", {"model": model_path, "batch_key": batch_key})
+        write_record(folder, record | {"result": {"unassigned": left}})
+    return f"{adata.n_obs - left:,} cells assigned and {left:,} not. Results are in {job.out}."
+
+
+def _write_cells(adata: AnnData, cells: pd.DataFrame, folder: Path) -> None:
+    table = cells.assign(probability=cells["probability"].round(4))
+    table.insert(0, "cell", adata.obs_names)
+    write_csv(table, folder / "cells.csv")

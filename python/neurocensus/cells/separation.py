@@ -1,0 +1,108 @@
+"""Are neighbouring groups of cells discrete types, or parts of a continuum?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from neurocensus import _core
+from neurocensus.cells import inputs
+from neurocensus.errors import InputError
+from neurocensus.execution import execution
+
+
+def separation(
+    adata: AnnData,
+    groupby: str,
+    *,
+    layer: str | None = None,
+    mask_var: inputs.Mask = None,
+    restrict_to: tuple[str, Sequence[str]] | None = None,
+    batch_key: str | None = None,
+    num_neighbours: int = 6,
+    max_cells: int = 1000,
+    assume_counts: bool = False,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    key_added: str | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Test each group against its neighbours by negative binomial discriminant analysis.
+
+    Parameters
+    ----------
+    groupby
+        Any labels in ``obs``, such as Leiden or Seurat clusters.
+    layer, mask_var, restrict_to, batch_key, assume_counts, random_state, n_jobs, copy
+        As in `cluster`.
+    num_neighbours
+        Nearest groups with which each is compared. Time grows in step with it.
+    max_cells
+        Cells scored in each group. All cells are used for training.
+    key_added
+        Key in ``uns``; by default ``separation_<groupby>``.
+
+    Returns
+    -------
+    Writes ``uns[key_added]``, with ``params`` and two tables. ``pairs`` has ``first``, ``second``,
+    ``d_prime``, ``valley`` (0 for an empty gap, 1 for no dip in density) and ``verdict``
+    (``"discrete"`` or ``"continuous"``). ``scores`` has each pair's held-out ``score`` by
+    ``group``, on a scale from the first group's mean (0) to the second's (1).
+    """
+    adata = adata.copy() if copy else adata
+    labels = inputs.groups(adata, groupby)
+    cells = inputs.cell_mask(adata, restrict_to)
+    if len(labels[cells].dropna().unique()) < 2:
+        raise InputError(f"{groupby!r} needs at least two groups to compare.")
+    design = inputs.design(
+        inputs.gene_mask(adata, mask_var), cells, inputs.batches(adata, batch_key)
+    )
+    with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
+        options = num_neighbours, max_cells, random_state
+        pairs = _core.separation(source.core, labels.codes, design, *options, execution(n_jobs))
+    params = {
+        "groupby": groupby,
+        "layer": layer,
+        "batch_key": batch_key,
+        "num_neighbours": num_neighbours,
+        "max_cells": max_cells,
+        "random_state": random_state,
+    }
+    adata.uns[key_added or f"separation_{groupby}"] = {
+        "params": {name: value for name, value in params.items() if value is not None},
+        "pairs": pair_table(pairs, labels.categories),
+        "scores": _score_table(pairs, labels.categories),
+    }
+    return adata if copy else None
+
+
+def pair_table(pairs: list[dict[str, Any]], names: pd.Index) -> pd.DataFrame:
+    """The core's comparisons, a row each."""
+
+    def values(key: str, dtype: type) -> np.ndarray:
+        return np.array([pair[key] for pair in pairs], dtype)
+
+    verdicts = ["continuous", "discrete"]
+    return pd.DataFrame(
+        {
+            "first": pd.Categorical.from_codes(values("first", int), names),
+            "second": pd.Categorical.from_codes(values("second", int), names),
+            "d_prime": values("d_prime", float),
+            "valley": values("valley", float),
+            "verdict": pd.Categorical.from_codes(values("discrete", int), verdicts),
+        }
+    )
+
+
+def _score_table(pairs: list[dict[str, Any]], names: pd.Index) -> pd.DataFrame:
+    sides = [(pair, side) for pair in pairs for side in ("first", "second")]
+    scores = [pair[f"{side}_scores"] for pair, side in sides]
+    codes = np.array([(p["first"], p["second"], p[side]) for p, side in sides], np.int16)
+    codes = np.repeat(codes.reshape(-1, 3), [len(values) for values in scores], axis=0)
+    table = {
+        column: pd.Categorical.from_codes(codes[:, i], names)
+        for i, column in enumerate(["first", "second", "group"])
+    }
+    return pd.DataFrame(table | {"score": np.concatenate([np.empty(0, np.float32), *scores])})

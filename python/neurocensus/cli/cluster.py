@@ -1,0 +1,44 @@
+"""``neurocensus cluster``."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from neurocensus.cli.counts_options import Counts, with_counts_options
+from neurocensus.cli.options import BatchKey, Memory, Out, Overwrite, Scheduler, Seed, Threads
+
+
+class Preset(StrEnum):
+    standard = "standard"
+    paper = "paper"
+
+
+@with_counts_options
+def cluster(
+    counts: Counts,
+    out: Out,
+    reading: dict[str, Any],
+    preset: Annotated[Preset, typer.Option(help="paper follows Harris et al.")] = Preset.standard,
+    rounds: Annotated[int, typer.Option(min=0, help="Most rounds of splitting.")] = 50,
+    batch_key: BatchKey = None,
+    min_cells: Annotated[int, typer.Option(min=1, help="Smallest cluster (standard preset).")] = 5,
+    num_genes: Annotated[int, typer.Option(min=1, help="Genes to select (paper preset).")] = 150,
+    init: Annotated[
+        str | None, typer.Option(help="Column of obs with labels to start from.", metavar="KEY")
+    ] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    memory: Memory = 8,
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find clusters and types. An interrupted run resumes when the command is repeated."""
+    from neurocensus.cells import clustering, runs
+    from neurocensus.cli.progress import progress_bar
+
+    options = clustering.Options(preset.value, rounds, min_cells, num_genes, seed)
+    with progress_bar() as progress:
+        job = runs.Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
+        summary = runs.cluster(job, options, batch_key=batch_key, init=init)
+    typer.echo(summary, err=True)

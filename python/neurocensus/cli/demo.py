@@ -1,0 +1,37 @@
+"""``neurocensus demo``."""
+
+from pathlib import Path
+
+import typer
+
+from neurocensus.cli.options import Out, Overwrite
+
+
+def demo(out: Out = Path("neurocensus-demo"), overwrite: Overwrite = False) -> None:
+    """Run both analyses on simulated data, with reports."""
+    import pandas as pd
+    from sklearn.metrics import adjusted_rand_score
+
+    from neurocensus.cells import clustering, runs
+    from neurocensus.cli.progress import progress_bar
+    from neurocensus.datasets import simulate_cells
+    from neurocensus.io.results import result_directory, write_record
+    from neurocensus.tracing import demo as tracing_demo
+
+    with result_directory(out, overwrite=overwrite) as folder, progress_bar() as progress:
+        progress("Simulating cells", 0, 0)
+        adata = simulate_cells(num_gradients=1)
+        adata.write_h5ad(folder / "counts.h5ad")
+        job = runs.Job([folder / "counts.h5ad"], {}, folder / "cells", progress=progress)
+        runs.cluster(job, clustering.Options())
+        cells = pd.read_csv(folder / "cells" / "cells.csv")
+        progress("Analysing a tracing experiment", 0, 0)
+        tracing_demo.run(folder / "tracing")
+        write_record(folder, {"command": "demo"})
+    typer.echo(
+        f"Cells: {cells['cluster'].nunique()} clusters in {cells['type'].nunique()} types; "
+        f"{adata.obs['label'].nunique()} types were simulated "
+        f"(adjusted Rand index {adjusted_rand_score(adata.obs['label'], cells['type']):.3f}).\n"
+        f"Results and reports are in {out / 'cells'} and {out / 'tracing'}.",
+        err=True,
+    )
