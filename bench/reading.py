@@ -5,6 +5,7 @@ Usage (on Linux): python bench/reading.py [--cells N] [--no-peer]
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -46,7 +47,8 @@ print(json.dumps([*seconds[1:], int(peak.split()[1]) / 1024]))
 def measure(modules: str, call: str, *paths: Path) -> list[float]:
     """Seconds for each file after the first, then the process's peak memory in MB."""
     code = TIMED.format(modules=modules, call=call)
-    return json.loads(subprocess.check_output([sys.executable, "-c", code, *paths]))
+    python = os.environ.get("PEERS_PYTHON", sys.executable) if "scanpy" in modules else sys.executable
+    return json.loads(subprocess.check_output([python, "-c", code, *paths]))
 
 
 def make_counts(num_cells: int) -> anndata.AnnData:
