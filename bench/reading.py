@@ -47,7 +47,9 @@ print(json.dumps([*seconds[1:], int(peak.split()[1]) / 1024]))
 def measure(modules: str, call: str, *paths: Path) -> list[float]:
     """Seconds for each file after the first, then the process's peak memory in MB."""
     code = TIMED.format(modules=modules, call=call)
-    python = os.environ.get("PEERS_PYTHON", sys.executable) if "scanpy" in modules else sys.executable
+    python = (
+        os.environ.get("PEERS_PYTHON", sys.executable) if "scanpy" in modules else sys.executable
+    )
     return json.loads(subprocess.check_output([python, "-c", code, *paths]))
 
 

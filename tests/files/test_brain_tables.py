@@ -141,6 +141,19 @@ def test_names_that_only_look_special(read):
     assert list(found["brain"]) == ["M", "N", "Max"]
 
 
+def test_options_find_headers_in_any_case(tmp_path, command):
+    table = pd.concat([SMALL, SMALL.assign(brain=list("abcde"), LGd=[9, 300, 70, 2000, 50])])
+    table.rename(columns=str.upper).to_csv(tmp_path / "a.csv", index=False)
+    options = ["--group", "group", "--areas", "VISp,LGd", "--out", tmp_path / "out"]
+    done = command("tracing", "analyze", tmp_path / "a.csv", *options)
+    assert done.returncode == 0, done.stderr
+    assert list(pd.read_csv(tmp_path / "out/fits.csv")["area"].unique()) == [
+        "inputs",
+        "VISp",
+        "LGd",
+    ]
+
+
 def test_a_header_used_twice_keeps_neither_name(read):
     with pytest.warns(UserWarning, match="used twice"):
         found = read("brain,starters,AM,LP,AM\na,5,10,20,30\nb,6,11,21,31\n")

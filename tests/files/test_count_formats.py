@@ -7,11 +7,14 @@ import warnings
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
+from typer.testing import CliRunner
 
 import neurocensus as nc
 from files import writers
+from neurocensus.cli import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -81,8 +84,8 @@ def test_every_format_gives_the_same_matrix(tmp_path, name, shape):
     truth = writers.make_counts(*shape)
     adata = nc.read(writers.FORMATS[name](truth, tmp_path / name))
     assert list(adata.obs_names) == list(truth.obs_names)
-    assert sorted(adata.var_names) == sorted(truth.var_names)
-    np.testing.assert_array_equal(dense(adata[:, truth.var_names].X), truth.X.toarray())
+    assert list(adata.var_names) == list(truth.var_names)
+    np.testing.assert_array_equal(dense(adata.X), truth.X.toarray())
 
 
 @pytest.mark.parametrize("name", ["cell_ranger_3", "csr.h5ad"])
@@ -207,3 +210,17 @@ def test_duplicate_gene_names_survive_quietly(tmp_path, truth):
     path = writers.cell_ranger(truth, tmp_path / "a")
     with warnings.catch_warnings(action="error"):
         assert list(nc.read(path).var_names[:2]) == ["Sst", "Sst"]
+
+
+def test_every_format_gives_the_same_clusters(tmp_path):
+    truth = writers.make_counts(150, 60)
+    labels = {}
+    for name, write in writers.FORMATS.items():
+        out = tmp_path / f"{name}.result"
+        arguments = ["cluster", str(write(truth, tmp_path / name)), "--out", str(out)]
+        done = CliRunner().invoke(app, [*arguments, "--threads", "1"], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        labels[name] = pd.read_csv(out / "cells.csv")[["cell", "cluster", "type"]]
+        pd.testing.assert_frame_equal(labels[name], labels["csr.h5ad"], obj=name)
+    planted = np.arange(truth.n_obs) % 3
+    assert (pd.crosstab(planted, labels["csr.h5ad"]["cluster"]) > 0).sum().tolist() == [1, 1, 1]

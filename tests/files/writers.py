@@ -111,7 +111,7 @@ def old_h5ad(adata, path):
 
 
 def umi_tools(adata, path):
-    entries = adata.X.tocoo()
+    entries = adata.X.tocsc().tocoo()
     long = {"gene": adata.var_names[entries.col], "cell": adata.obs_names[entries.row]}
     pd.DataFrame(long | {"count": entries.data}).to_csv(path, sep="\t", index=False)
     return path

@@ -1,10 +1,12 @@
 """Options for reading brains. Decorate a command, then call ``read(path, **reading)``."""
 
-from typing import Annotated
+import functools
+from typing import Annotated, Any
 
 import typer
 
-from neurocensus.cli.option_groups import PANEL, flag, reading_options, text_option
+from neurocensus.cli.lists import names
+from neurocensus.cli.option_groups import PANEL, Command, flag, reading_options, text_option
 
 Ignore = Annotated[
     list[str],
@@ -13,7 +15,18 @@ Ignore = Annotated[
     ),
 ]
 
-with_table_options = reading_options(
+_COLUMN_OPTIONS = (
+    "group",
+    "areas",
+    "adjust",
+    "predictors",
+    "categorical",
+    "strain",
+    "lab",
+    "cell_class",
+)
+
+_add_options = reading_options(
     {
         "starters": text_option('Starter cells: a header, or a place such as "row 32".', "NAME"),
         "inputs": text_option("Input cells of the whole brain.", "NAME"),
@@ -24,3 +37,15 @@ with_table_options = reading_options(
         "ignore": (Ignore, []),
     }
 )
+
+
+def with_table_options(command: Command) -> Command:
+    """Add the options, and have ``--group target`` find a column headed TARGET."""
+
+    @functools.wraps(command)
+    def run(reading: dict[str, Any], **given: Any) -> None:
+        values = filter(None, map(given.get, _COLUMN_OPTIONS))
+        typed = [name for v in values for name in ([v] if isinstance(v, str) else names(v))]
+        command(reading=reading | {"spellings": typed}, **given)
+
+    return _add_options(run)

@@ -1,10 +1,10 @@
 """Counts as a line for each gene and cell, as UMI-tools writes them."""
 
+import heapq
 import io
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,11 @@ from anndata import AnnData
 from neurocensus.errors import InputError
 from neurocensus.io import limits, numbers
 from neurocensus.io.assemble import annotations, assemble
-from neurocensus.io.count_rows import TOTAL, Layout, Line
+from neurocensus.io.count_rows import TOTAL, Layout
 from neurocensus.io.orientation import CELL_HEADER, GENE_HEADER
 from neurocensus.io.sheets import clean, squashed
 
 _ROLES = CELL_HEADER, GENE_HEADER, re.compile(r"(umi|read)?counts?|umis?|value|n")
-_BLOCK_LINES = 200_000
 
 
 def long_columns(header: list[str]) -> list[int]:
@@ -29,9 +28,9 @@ def long_columns(header: list[str]) -> list[int]:
     return [places[0] for places in found] if all(found) else []
 
 
-def read_long(lines: Iterator[Line], layout: Layout, where: str, decimal: str | None) -> AnnData:
-    """Cells and genes come in the order of their first lines."""
-    (cell, cells), (gene, genes), (count, counts) = _coded_columns(lines, layout, where)
+def read_long(blocks: Iterator[str], layout: Layout, where: str, decimal: str | None) -> AnnData:
+    """Cells and genes come in the order of the matrix that the lines were written from."""
+    (cell, cells), (gene, genes), (count, counts) = _coded_columns(blocks, layout, where)
     decimal = decimal or numbers.decimal_mark([counts], layout.separator, where)
     values = np.array([numbers.to_float(value, decimal) for value in counts])[count]
     used = _is_name(cells)[cell] & _is_name(genes)[gene]
@@ -46,12 +45,32 @@ def read_long(lines: Iterator[Line], layout: Layout, where: str, decimal: str | 
     if matrix.nnz < used.sum():
         message = "some genes are listed twice for one cell, and their counts are added"
         warnings.warn(f"{where}: {message}.", stacklevel=2)
-    if not used.all():
-        message = f"{(~used).sum():,} row(s) of totals, or with no gene or cell, are left out"
+    if lost := np.count_nonzero(~used & ~np.isnan(values)):
+        message = f"{lost:,} row(s) of totals, or with no gene or cell, are left out"
         warnings.warn(f"{where}: {message}.", stacklevel=2)
-        rows, columns = np.unique(cell[used]), np.unique(gene[used])
-        matrix, obs, var = matrix[rows][:, columns], obs.iloc[rows], var.iloc[columns]
-    return assemble(matrix, obs, var, where)
+    rows, columns = _order(cell[used], gene[used]), _order(gene[used], cell[used])
+    return assemble(matrix[rows][:, columns], obs.iloc[rows], var.iloc[columns], where)
+
+
+def _order(codes: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The codes in use, in an order that agrees with every run of lines for one gene (or cell).
+
+    The first gene lists only the cells that have it, so first appearance would shuffle them.
+    """
+    present = np.flatnonzero(np.bincount(codes))
+    size = int(codes.max(initial=-1)) + 1
+    follows = (other[1:] == other[:-1]) & (codes[1:] != codes[:-1])
+    pairs = codes[:-1][follows], codes[1:][follows]
+    after = sp.csr_matrix((np.ones(len(pairs[0]), dtype=bool), pairs), (size, size))
+    waiting = np.bincount(after.indices, minlength=size)
+    ready, order = present[waiting[present] == 0].tolist(), []
+    while ready:
+        order.append(code := heapq.heappop(ready))
+        later = after.indices[after.indptr[code] : after.indptr[code + 1]]
+        waiting[later] -= 1
+        for freed in later[waiting[later] == 0].tolist():
+            heapq.heappush(ready, freed)
+    return np.array(order, dtype=int) if len(order) == len(present) else present
 
 
 def _is_name(labels: list[str]) -> np.ndarray:
@@ -59,28 +78,34 @@ def _is_name(labels: list[str]) -> np.ndarray:
 
 
 def _coded_columns(
-    lines: Iterator[Line], layout: Layout, where: str
+    blocks: Iterator[str], layout: Layout, where: str
 ) -> list[tuple[np.ndarray, list[str]]]:
     """The cells, genes and counts, each as codes into a list of its distinct values."""
     width = len(layout.header)
     known: list[dict[str, int]] = [{}, {}, {}]
     codes: list[list[np.ndarray]] = [[], [], []]
-    while block := "".join([line for _, line in islice(lines, _BLOCK_LINES)]):
+    num_lines = 0
+    for block in filter(str.strip, blocks):
+        last = block.rpartition("\n")[2]
+        if last.strip() and last.count(layout.separator) < width - 1:
+            raise InputError(f"{where} is cut short: it ends in the middle of a row.")
         table = pd.read_csv(
-            io.StringIO(block),
+            io.BytesIO(block.encode()),
             sep=layout.separator,
             names=range(width + 1),
-            dtype=object,
+            dtype="category",
             na_filter=False,
             skipinitialspace=True,
+            low_memory=False,
         )
-        if table[width].to_numpy().any() or not isinstance(table.index, pd.RangeIndex):
+        if any(table[width].cat.categories) or not isinstance(table.index, pd.RangeIndex):
             raise InputError(f"{where} is ragged: a row has more fields than the header.")
         for column, seen, found in zip(layout.labels + layout.counts, known, codes, strict=True):
-            local, spellings = pd.factorize(table[column].to_numpy())
+            local, spellings = pd.factorize(table[column])
             own = [seen.setdefault(numbers.as_label(clean(s)), len(seen)) for s in spellings]
             found.append(np.array(own, dtype=np.int32)[local])
-        limits.check_matrix(len(known[0]), len(known[1]), _BLOCK_LINES * len(codes[0]), where)
+        num_lines += len(table)
+        limits.check_matrix(len(known[0]), len(known[1]), num_lines, where)
     if not codes[0]:
         raise InputError(f"{where} has a header, but no counts.")
     return [(np.concatenate(found), list(seen)) for found, seen in zip(codes, known, strict=True)]

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -43,16 +42,16 @@ def read_count_table(
 ) -> AnnData:
     """Read a table of any size, holding only its non-zero counts."""
     where = str(path)
-    with closing(count_lines.lines_of(path, sheet, encoding)) as lines:
+    with count_lines.open_lines(path, sheet, encoding) as lines:
         head = list(islice(lines, 3))
         longest = max((len(line) for _, line in head), default=1)
         head += islice(lines, min(_HEAD_LINES, _HEAD_CHARACTERS // longest))
         layout, start = _find_layout(head, where)
-        body = chain(head[start:], lines)
         if layout.long:
-            return read_long(body, layout, where, decimal)
+            begun = "".join(line for _, line in head[start:])
+            return read_long(chain([begun], lines.blocks()), layout, where, decimal)
         rows = CountRows(layout, where, decimal, blank_as_zero)
-        matrix = rows.read(body)
+        matrix = rows.read(chain(head[start:], lines))
     if rows.without_counts:
         _note(where, f"lines without counts are left out ({listing(rows.without_counts)}).")
     return _wide(matrix, rows.labels, layout, genes_in, where)

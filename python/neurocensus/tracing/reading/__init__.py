@@ -23,6 +23,7 @@ def read(
     area: str | None = None,
     count: str | None = None,
     ignore: Sequence[str] = (),
+    spellings: Sequence[str] = (),
     absent_as_zero: bool = False,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -41,6 +42,8 @@ def read(
         In a long table, the columns with each row's area and its count.
     ignore
         Columns to leave out.
+    spellings
+        Names that you will use. A header that differs from one only in case or spacing takes it.
     absent_as_zero
         In a long table, take a brain and area without a row as 0 cells, not as not imaged.
     decimal
@@ -64,7 +67,7 @@ def read(
             inputs=inputs if inputs in table.names else None,
             brain=table.names[0],
         )
-    brains, places = brain_rows(table, wanted, decimal)
+    brains, places = _brain_rows(table, wanted, decimal)
     repeated = brains["brain"].duplicated(keep=False)
     if repeated.any():
         name = brains["brain"][repeated].iloc[0]
@@ -73,10 +76,18 @@ def read(
             f"{table.body.where}: brain {name!r} appears more than once ({found}). Give each brain "
             "its own name; for a row per brain and area, pass --area and --count."
         )
-    return brains
+    return _respelt(brains, spellings)
 
 
-def brain_rows(table: Table, wanted: Wanted, decimal: str | None) -> tuple[pd.DataFrame, list[str]]:
+def _respelt(brains: pd.DataFrame, spellings: Sequence[str]) -> pd.DataFrame:
+    own = [name for name in brains if name not in (*spellings, "brain", "starters", "inputs")]
+    found = {name: names.called(own, name) for name in spellings if name not in brains}
+    return brains.rename(columns={own[at[0]]: name for name, at in found.items() if len(at) == 1})
+
+
+def _brain_rows(
+    table: Table, wanted: Wanted, decimal: str | None
+) -> tuple[pd.DataFrame, list[str]]:
     """The typed rows that name a brain, and where each stood."""
     starters = table.find(names.STARTERS, wanted.starters)
     if starters is None:

@@ -100,10 +100,14 @@ def loosely(label: Value) -> str:
 
 
 def called(names: Sequence[Value], wanted: str) -> list[int]:
-    """The places of a name: as spelt, or failing that in any case and punctuation."""
+    """The places of a name: as spelt, or failing that in any case and spacing."""
+
+    def plain(name: Value) -> str:
+        return re.sub(r"[\s_]", "", loosely(name))
+
     exact = [index for index, name in enumerate(names) if name == wanted.strip()]
-    plain = squashed(wanted)
-    return exact or [index for index, name in enumerate(names) if plain and squashed(name) == plain]
+    target = plain(wanted)
+    return exact or [index for index, name in enumerate(names) if target and plain(name) == target]
 
 
 def find(
