@@ -43,6 +43,15 @@ def test_truncated_counts(tmp_path, name, share):
         nc.read(path)
 
 
+@pytest.mark.parametrize("damage", ["missing", "cut"])
+def test_a_zarr_store_that_was_not_copied_whole(tmp_path, damage):
+    path = writers.FORMATS["store.zarr"](writers.make_counts(60, 40), tmp_path / "a.zarr")
+    chunk = next((path / "X/data").rglob("0"))
+    chunk.unlink() if damage == "missing" else chunk.write_bytes(chunk.read_bytes()[:200])
+    with pytest.raises(nc.InputError, match="cut short"):
+        nc.read(path, backed=True)
+
+
 def test_truncated_workbook_of_brains(tmp_path):
     path = writers.workbook(tmp_path / "brains", data=[["brain", "starters"], ["a", 1]])
     path.write_bytes(path.read_bytes()[:-200])

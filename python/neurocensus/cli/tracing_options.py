@@ -19,7 +19,7 @@ _COLUMN_OPTIONS = (
     "group",
     "areas",
     "adjust",
-    "predictors",
+    "covariates",
     "categorical",
     "strain",
     "lab",

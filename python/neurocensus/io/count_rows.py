@@ -109,7 +109,8 @@ class CountRows:
         rows, places, labels = [], [], []
         for (number, _), fields in zip(block, self._fields(block), strict=True):
             row = [fields[column] for column in self.layout.counts]
-            if not "".join(row).strip():
+            unnamed = self.layout.labels and not any(self._label(fields))
+            if not "".join(row).strip() or (unnamed and not any(map(numbers.is_number, row))):
                 self.without_counts += filter(None, self._label(fields)[:1])
             elif fields != self.layout.header:
                 rows.append(row)

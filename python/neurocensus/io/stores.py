@@ -65,6 +65,9 @@ def check_size(matrix: Any, where: object, *, on_disk: bool) -> None:
     stored = matrix["data"].shape[0]
     limits.check_matrix(num_cells, num_genes, stored, where, on_disk=on_disk)
     check_written(matrix["data"], where)
+    _check_chunks(matrix["data"], where)
+    if stored > num_cells:  # fewer could all be in the first column, and Zarr omits zeros
+        _check_chunks(matrix["indices"], where)
     offsets = matrix["indptr"]
     if (
         offsets.shape[0] != (num_cells if _by_cell(matrix) else num_genes) + 1
@@ -82,6 +85,14 @@ def check_written(array: Any, where: object) -> None:
             raise InputError(
                 f"{where} is damaged: it declares {array.size:,} entries in {stored:,} bytes."
             )
+
+
+def _check_chunks(array: Any, where: object) -> None:
+    """Zarr reads a missing chunk as zeros, so a copy that stopped halfway would pass for whole."""
+    if not isinstance(array, h5py.Dataset) and array.size:
+        if array.nchunks_initialized < array.nchunks:
+            raise InputError(f"{where} is cut short: chunks of {array.path} are missing.")
+        array[-1]  # the likeliest to be cut short, which then fails before any work
 
 
 def bytes_in(group: Any) -> int:
