@@ -66,7 +66,7 @@ def check_size(matrix: Any, where: object, *, on_disk: bool) -> None:
     limits.check_matrix(num_cells, num_genes, stored, where, on_disk=on_disk)
     check_written(matrix["data"], where)
     _check_chunks(matrix["data"], where)
-    if stored > num_cells:  # fewer could all be in the first column, and Zarr omits zeros
+    if stored > max(num_cells, num_genes):  # fewer could all be 0, and Zarr omits zeros
         _check_chunks(matrix["indices"], where)
     offsets = matrix["indptr"]
     if (
