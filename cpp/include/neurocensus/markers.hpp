@@ -30,7 +30,8 @@ struct GroupMoments {
 };
 
 /// Cohen's d of ln(1 + x) between a group and each other group in turn, as groups x genes tables.
-/// Every other group counts alike, whatever its size. NaN for a group with no cells or no others.
+/// Each variance is raised by 0.25, and every other group counts alike, whatever its size.
+/// NaN for a group with no cells or no others.
 struct MarkerEffects {
   std::vector<float> mean;
   std::vector<float> least;  ///< Positive only for a gene that is higher than in every other group.

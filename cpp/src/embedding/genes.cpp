@@ -13,9 +13,9 @@ std::vector<std::int32_t> variable_genes(const CountsView& counts,
   check_depths(depths, counts.num_cells);
   require(count > 0, "The number of genes must be positive.");
   const SpaceOptions model;
-  const ColumnMoments moments = column_moments(
-      transform_cells(RowReader(counts), sequence(counts.num_cells), depths,
-                      stabiliser(model.dispersion, model.pseudocount), Runner(execution)));
+  const ColumnMoments moments =
+      column_moments(RowReader(counts), depths, stabiliser(model.dispersion, model.pseudocount),
+                     Runner(execution));
 
   std::vector<std::pair<double, std::int32_t>> by_mean;
   for (std::int32_t gene = 0; gene < counts.num_genes; ++gene) {

@@ -61,7 +61,21 @@ class Nearest {
 
  private:
   void trim() {
-    std::nth_element(keys_.begin(), keys_.begin() + count_ - 1, keys_.end());
+    // Quickselect without branches on the keys, which std::nth_element mostly mispredicts.
+    for (std::int64_t low = 0, high = length(keys_) - 1; low < high;) {
+      std::swap(keys_[(low + high) / 2], keys_[high]);
+      const std::uint64_t pivot = keys_[high];
+      std::int64_t split = low;
+      for (std::int64_t i = low; i < high; ++i) {
+        const std::uint64_t key = keys_[i];
+        keys_[i] = keys_[split];
+        keys_[split] = key;
+        split += key < pivot ? 1 : 0;
+      }
+      std::swap(keys_[split], keys_[high]);
+      if (split >= count_ - 1) high = split - 1;
+      if (split <= count_ - 1) low = split + 1;
+    }
     keys_.resize(count_);
     limit_ = distance(count_ - 1);
   }

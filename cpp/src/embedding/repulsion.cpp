@@ -67,16 +67,16 @@ double Mesh::repel(const std::vector<float>& positions, std::vector<float>& forc
   fit(std::max<double>({high[0] - low[0], high[1] - low[1], 1e-3 * reach, 1e-9}), size, runner);
 
   const auto border = static_cast<float>(margin * spacing_);
-  const kernels::Lattice lattice{
-      nodes_.data(), side_, {low[0] - border, low[1] - border}, static_cast<float>(1 / spacing_)};
+  lattice_.origin[0] = low[0] - border;
+  lattice_.origin[1] = low[1] - border;
   std::fill(nodes_.begin(), nodes_.end(), 0.0F);
-  kernel_.spread(positions.data(), size, lattice);
+  kernel_.spread(positions.data(), size, lattice_);
   convolve(runner);
   const double potential = sum_ranges(size, 4096, runner, [&](auto begin, auto end) {
-    return kernel_.interpolate(&positions[2 * begin], end - begin, lattice, &forces[2 * begin]);
+    return kernel_.interpolate(&positions[2 * begin], end - begin, lattice_, &forces[2 * begin]);
   });
   const auto count = static_cast<double>(size);
-  const double total = potential + count * count * baseline_ - count;
+  const double total = potential + count * (count - 1) * baseline_;
   return std::max(total, count * (count - 1) / (1 + 2 * capacity_ * capacity_));
 }
 
@@ -99,7 +99,33 @@ void Mesh::fit(double span, std::int64_t num_cells, const Runner& runner) {
   }
   scratch_.resize(runner.num_threads());
   for (Strips& strips : scratch_) strips.resize(4 * side_);
-  if (!fits) transform_kernel(runner);
+  if (fits) return;
+  transform_kernel(runner);
+  lattice_ = {nodes_.data(), side_, {}, static_cast<float>(1 / spacing_)};
+  measure_own_potential(runner);
+}
+
+/// On a lattice a cell's potential on itself depends on where it lies between the nodes. Left in,
+/// that would pin the cells of a sparse map to the lattice.
+void Mesh::measure_own_potential(const Runner& runner) {
+  // The overlap of a spline with itself at 0 to 3 nodes' distance, as terms in 1, u^2 and u^3.
+  constexpr double overlaps[3][4] = {{1.0 / 2, 4.0 / 9, 1.0 / 18, 0},
+                                     {-1.0 / 2, 2.0 / 3, -1.0 / 6, 0},
+                                     {-5.0 / 9, 5.0 / 6, -1.0 / 3, 1.0 / 18}};
+  constexpr double mean_square = 1.0 / 30;
+  constexpr double mean_cube = 1.0 / 140;
+  std::fill(nodes_.begin(), nodes_.end(), 0.0F);
+  nodes_[0] = 1;
+  convolve(runner);
+  std::array<double, 3> terms{};
+  for (int y = 0; y < 4; ++y) {
+    const double mean = overlaps[0][y] + overlaps[1][y] * mean_square + overlaps[2][y] * mean_cube;
+    for (int x = 0; x < 4; ++x) {
+      for (int k = 0; k < 3; ++k) terms[k] += mean * nodes_[y * side_ + x] * overlaps[k][x];
+    }
+  }
+  terms[0] -= terms[1] * mean_square + terms[2] * mean_cube;  // Both axes add it back.
+  for (int k = 0; k < 3; ++k) lattice_.own[k] = static_cast<float>(terms[k]);
 }
 
 Strip* Mesh::transform(Strip* data, int thread, bool inverse) {

@@ -28,6 +28,7 @@ class Mesh {
 
   void fit(double span, std::int64_t num_cells, const Runner& runner);
   void transform_kernel(const Runner& runner);
+  void measure_own_potential(const Runner& runner);
   void convolve(const Runner& runner);
   void transform_columns(std::int64_t first, int thread);
   void filter(std::int64_t band, int thread);
@@ -35,6 +36,7 @@ class Mesh {
   kernels::Strip* transform(kernels::Strip* data, int thread, bool inverse);
 
   kernels::Embedding kernel_{};
+  kernels::Lattice lattice_;
   double capacity_ = 0;         ///< The widest map that the lattice holds.
   double spacing_ = 0;          ///< Between nodes.
   double baseline_ = 0;         ///< Taken off w, so that a tiny map keeps its precision.

@@ -31,12 +31,12 @@ Transform log_probability(const SpaceOptions& options) {
 ///
 /// Genes differ in dispersion, so each is first brought towards unit variance; the floor stops rare
 /// genes from being blown up. Each component is then shrunk by the share of it that is noise.
-Components denoised_components(SparseRows rows, int count, std::uint64_t seed,
-                               const Runner& runner) {
+Components denoised_components(SparseRows rows, const std::vector<double>& variances, int count,
+                               std::uint64_t seed, const Runner& runner) {
   constexpr double variance_floor = 0.2;
   std::vector<float> weights;
   double total = 0;
-  for (const double variance : column_moments(rows).variances) {
+  for (const double variance : variances) {
     weights.push_back(static_cast<float>(1 / std::sqrt(variance + variance_floor)));
     total += variance / (variance + variance_floor);
   }
@@ -77,12 +77,15 @@ CellSpace::CellSpace(const CountsView& sample, const std::vector<double>& depths
   if (options_.num_components == 0) return;
 
   const Runner runner(execution);
-  SparseRows rows = transform_cells(RowReader(sample), sequence(sample.num_cells), depths,
-                                    transform_for(options_), runner);
+  const RowReader reader(sample);
+  const Transform transform = transform_for(options_);
+  SparseRows rows = transform_cells(reader, sequence(sample.num_cells), depths, transform, runner);
   const int count = options_.num_components;
   Components components =
       options.metric == Metric::negative_binomial
-          ? denoised_components(std::move(rows), count, options.seed, runner)
+          ? denoised_components(std::move(rows),
+                                column_moments(reader, depths, transform, runner).variances, count,
+                                options.seed, runner)
           : principal_components(rows, {0, rows.num_rows()}, count, options.seed, runner);
   axes_ = std::move(components.axes);
   centre_ = std::move(components.centre);

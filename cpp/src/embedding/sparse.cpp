@@ -73,19 +73,36 @@ SparseRows SparseRows::transposed() const {
   return result;
 }
 
-ColumnMoments column_moments(const SparseRows& rows) {
-  ColumnMoments moments{std::vector<double>(rows.num_columns),
-                        std::vector<double>(rows.num_columns)};
-  auto& [means, variances] = moments;
-  for (std::size_t entry = 0; entry < rows.values.size(); ++entry) {
-    const double value = rows.values[entry];
-    means[rows.columns[entry]] += value;
-    variances[rows.columns[entry]] += value * value;
-  }
-  const auto size = static_cast<double>(std::max<std::int64_t>(rows.num_rows(), 1));
-  for (std::int64_t j = 0; j < rows.num_columns; ++j) {
-    means[j] /= size;
-    variances[j] = std::max(0.0, variances[j] / size - means[j] * means[j]);
+ColumnMoments column_moments(const RowReader& reader, const std::vector<double>& depths,
+                             const Transform& transform, const Runner& runner) {
+  constexpr std::int64_t num_parts = 16;
+  const std::int64_t size = reader.num_cells();
+  const ColumnMoments zeros{std::vector<double>(reader.num_genes()),
+                            std::vector<double>(reader.num_genes())};
+  std::vector<ColumnMoments> parts(num_parts, zeros);
+  runner.for_each(num_parts, [&](std::int64_t part, int) {
+    RowReader::Buffer buffer;
+    std::vector<float> values(reader.num_genes());
+    for (auto cell = part * size / num_parts; cell < (part + 1) * size / num_parts; ++cell) {
+      runner.poll();
+      const Row row = reader.read(cell, buffer);
+      transform_row(row, depths[cell], transform, values.data());
+      for (std::int64_t i = 0; i < row.size; ++i) {
+        parts[part].means[row.genes[i]] += values[i];
+        parts[part].variances[row.genes[i]] += static_cast<double>(values[i]) * values[i];
+      }
+    }
+  });
+  ColumnMoments moments = zeros;
+  for (std::int64_t gene = 0; size > 0 && gene < reader.num_genes(); ++gene) {
+    double mean = 0;
+    double square = 0;
+    for (const ColumnMoments& part : parts) {
+      mean += part.means[gene] / static_cast<double>(size);
+      square += part.variances[gene] / static_cast<double>(size);
+    }
+    moments.means[gene] = mean;
+    moments.variances[gene] = std::max(0.0, square - mean * mean);
   }
   return moments;
 }

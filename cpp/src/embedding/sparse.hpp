@@ -74,13 +74,6 @@ struct SparseRows {
   [[nodiscard]] SparseRows transposed() const;
 };
 
-struct ColumnMoments {
-  std::vector<double> means;
-  std::vector<double> variances;
-};
-
-ColumnMoments column_moments(const SparseRows& rows);
-
 /// A function of a scaled count that keeps 0 at 0.
 using Transform = std::function<double(double)>;
 
@@ -97,6 +90,15 @@ void transform_row(Row row, double depth, const Transform& transform, float* out
 SparseRows transform_cells(const RowReader& reader, const std::vector<std::int32_t>& cells,
                            const std::vector<double>& depths, const Transform& transform,
                            const Runner& runner);
+
+struct ColumnMoments {
+  std::vector<double> means;
+  std::vector<double> variances;
+};
+
+/// Of each gene's `transform(count/depth)`, over all cells.
+ColumnMoments column_moments(const RowReader& reader, const std::vector<double>& depths,
+                             const Transform& transform, const Runner& runner);
 
 /// Calls `body(i, row, thread)` with the counts of each `cells[i]`, in parallel.
 template <class Body>

@@ -147,6 +147,7 @@ double repel(const float* xs, const float* ys, std::int64_t size, std::int64_t b
 /// A cubic B-spline along one axis: its first node, and its values and slopes at four nodes.
 struct Spline {
   std::int64_t first;
+  float place;  ///< Between the middle two nodes, from 0 to 1.
   Quad values;
   Quad slopes;
 };
@@ -159,7 +160,7 @@ inline Spline spline(const float* position, int axis, const Lattice& lattice) {
   const float place = (position[axis] - lattice.origin[axis]) * lattice.scale;
   const auto node = static_cast<std::int32_t>(place);
   const float t = place - static_cast<float>(node);
-  return {node - 1, ((cubic * t + square) * t + linear) * t + constant,
+  return {node - 1, t, ((cubic * t + square) * t + linear) * t + constant,
           (3.0F * cubic * t + 2.0F * square) * t + linear};
 }
 
@@ -189,9 +190,17 @@ double interpolate(const float* positions, std::int64_t size, const Lattice& lat
       values += y.values[row] * nodes;
       slopes += y.slopes[row] * nodes;
     }
-    forces[2 * i] = -0.5F * lattice.scale * sum(values * x.slopes);
-    forces[2 * i + 1] = -0.5F * lattice.scale * sum(slopes * x.values);
-    total += sum(values * x.values);
+    const float gradient[2] = {sum(values * x.slopes), sum(slopes * x.values)};
+    float potential = sum(values * x.values) - lattice.own[0];
+    for (int axis = 0; axis < 2; ++axis) {
+      const float t = axis == 0 ? x.place : y.place;
+      const float u = t * (1 - t);
+      // Half the slope of its own potential, since only one of the two splines moves.
+      const float own = u * (2 * lattice.own[1] + 3 * lattice.own[2] * u) * (0.5F - t);
+      forces[2 * i + axis] = -0.5F * lattice.scale * (gradient[axis] - own);
+      potential -= u * u * (lattice.own[1] + lattice.own[2] * u);
+    }
+    total += potential;
   }
   return total;
 }

@@ -24,6 +24,9 @@ struct Lattice {
   std::int64_t stride = 0;
   float origin[2] = {};
   float scale = 1;
+  /// A cell's potential on itself: own[0], plus own[1] u^2 + own[2] u^3 along each axis, where
+  /// u = t(1 - t) and t is its place between two nodes.
+  float own[3] = {};
 };
 
 /// Positions and forces are interleaved (x, y) pairs; w = 1/(1 + squared distance).
@@ -53,6 +56,7 @@ struct Embedding {
   void (*spread)(const float* positions, std::int64_t size, const Lattice& lattice);
 
   /// Writes -1/2 the gradient of the nodes' spline at each cell; returns the sum of its values.
+  /// Both leave out what the cell itself contributes.
   double (*interpolate)(const float* positions, std::int64_t size, const Lattice& lattice,
                         float* forces);
 

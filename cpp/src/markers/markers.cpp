@@ -13,8 +13,9 @@ namespace {
 using embedding::length;
 using embedding::require;
 
-/// Added to every variance of ln(1 + x), so that a stray count or a tiny group makes no marker.
-constexpr double variance_floor = 0.01;
+/// Without it a slight shift in an abundant gene, or a stray count in a tiny group, would outrank a
+/// gene that is switched on.
+constexpr double variance_floor = 0.25;
 
 std::size_t table_size(std::int64_t num_groups, std::int64_t num_genes) {
   constexpr std::int64_t limit = 200000000;
