@@ -19,6 +19,7 @@ from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback
 from neurocensus.io.counts import read
 from neurocensus.io.results import hidden_path, result_directory, write_csv, write_record
+from neurocensus.io.sheets import listing
 
 
 @dataclass
@@ -80,7 +81,12 @@ class Job:
 
 
 def cluster(
-    job: Job, options: clustering.Options, *, batch_key: str | None = None, init: str | None = None
+    job: Job,
+    options: clustering.Options,
+    *,
+    batch_key: str | None = None,
+    init: str | None = None,
+    report: bool = False,
 ) -> str:
     """Cluster the counts and write the results. Returns a line that sums them up."""
     with result_directory(job.out, overwrite=job.overwrite) as folder:
@@ -90,19 +96,31 @@ def cluster(
             batch_key = "batch"
             warnings.warn(f"The {len(job.counts)} samples are taken as batches.", stacklevel=2)
         design = annotate.describe(adata, batch_key, init)
-        with job.open(adata) as source, job.stage("clustering"), _resuming(checkpoint):
-            result = clustering.cluster(
-                source,
-                options,
-                **design,
-                n_jobs=job.threads,
-                memory=job.memory,
-                checkpoint_path=checkpoint,
-                progress=job.progress,
-            )
         params = asdict(options) | {"batch_key": batch_key, "init": init}
+        if report:
+            from neurocensus.cells.report import check_memory, write_report
+
+            check_memory(adata.n_obs, job.memory)
+        with job.open(adata) as source:
+            with job.stage("clustering"), _resuming(checkpoint):
+                result = clustering.cluster(
+                    source,
+                    options,
+                    **design,
+                    n_jobs=job.threads,
+                    memory=job.memory,
+                    checkpoint_path=checkpoint,
+                    progress=job.progress,
+                )
+            cells = result.cells
+            if report:
+                with job.stage("reporting"):
+                    annotate.record(adata, result, params)
+                    title = f"Cell types in {listing(path.name for path in job.counts)}"
+                    places = write_report(adata, source, folder, title, job.threads, job.progress)
+                    cells = cells.join(places)
         with job.stage("writing"):
-            _write_cells(adata, result.cells, folder)
+            _write_cells(adata, cells, folder)
             write_csv(result.clusters, folder / "clusters.csv")
             write_csv(result.genes, folder / "genes.csv")
             write_csv(result.pairs, folder / "pairs.csv")

@@ -27,6 +27,9 @@ def cluster(
     init: Annotated[
         str | None, typer.Option(help="Column of obs with labels to start from.", metavar="KEY")
     ] = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="Also map the cells, and write report.html.")
+    ] = False,
     seed: Seed = 0,
     threads: Threads = None,
     memory: Memory = 8,
@@ -40,5 +43,5 @@ def cluster(
     options = clustering.Options(preset.value, rounds, min_cells, num_genes, seed)
     with progress_bar() as progress:
         job = runs.Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
-        summary = runs.cluster(job, options, batch_key=batch_key, init=init)
+        summary = runs.cluster(job, options, batch_key=batch_key, init=init, report=report)
     typer.echo(summary, err=True)

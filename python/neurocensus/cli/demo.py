@@ -23,7 +23,7 @@ def demo(out: Out = Path("neurocensus-demo"), overwrite: Overwrite = False) -> N
         adata = simulate_cells(num_gradients=1)
         adata.write_h5ad(folder / "counts.h5ad")
         job = runs.Job([folder / "counts.h5ad"], {}, folder / "cells", progress=progress)
-        runs.cluster(job, clustering.Options())
+        runs.cluster(job, clustering.Options(), report=True)
         cells = pd.read_csv(folder / "cells" / "cells.csv")
         progress("Analysing a tracing experiment", 0, 0)
         tracing_demo.run(folder / "tracing")

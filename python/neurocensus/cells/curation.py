@@ -1,0 +1,284 @@
+"""Merge and rename groups, and keep what describes them in step."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from neurocensus import _core
+from neurocensus.cells import inputs, markers
+from neurocensus.cells.annotations import (
+    CLUSTER,
+    clustering_of,
+    colours_of,
+    labels_of,
+    stored_tree,
+    suggest,
+)
+from neurocensus.cells.selection import select
+from neurocensus.cells.tree import as_linkage, scanpy_dendrogram
+from neurocensus.errors import InputError
+
+_TREE_GENES = 1000
+_SIDES = "first", "second", "group"
+
+
+def tree(
+    adata: AnnData,
+    groupby: str,
+    *,
+    layer: str | None = None,
+    mask_var: inputs.Mask = None,
+    assume_counts: bool = False,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Build for any labels the tree that `cluster` builds for its own, on the 1,000 genes that
+    differ most between them. Writes ``uns[f"dendrogram_{groupby}"]``, as scanpy reads it."""
+    adata = adata.copy() if copy else adata
+    with select(adata, layer, mask_var, None, assume_counts, n_jobs, labelled=groupby) as data:
+        expression = markers.measure(data, groupby)
+    if len(absent := labels_of(adata, groupby).categories.difference(expression.groups)):
+        raise InputError(
+            f"Group {absent[0]!r} of {groupby!r} has no cell with counts. Drop such groups with "
+            "cat.remove_unused_categories()."
+        )
+    if len(expression.groups) > 1:
+        genes = np.argsort(-expression.effects.max(axis=0), kind="stable")[:_TREE_GENES]
+        ones, depth = np.ones(len(genes)), data.totals.mean()
+        fields = {
+            "priors": expression.sizes / len(data),
+            "means": (expression.means[:, genes] + 1 / (expression.sizes[:, None] + 100)) / depth,
+            "dispersions": ones / 2,
+            "depth_weights": ones,
+            "batch_factors": np.empty(0),
+            "genes": np.arange(len(genes)),
+            "typical_depth": depth,
+            "rescale": True,
+            "misfit_limits": np.ones(len(expression.groups)),
+        }
+        joins = _core.cluster_tree(_core.Model(fields), data.execution)["joins"]
+        found = scanpy_dendrogram(as_linkage(joins), list(expression.groups), groupby)
+        adata.uns[f"dendrogram_{groupby}"] = found
+    return adata if copy else None
+
+
+def rename_clusters(
+    adata: AnnData, names: Mapping[str, str], groupby: str = CLUSTER, *, copy: bool = False
+) -> AnnData | None:
+    """Rename groups by ``{old: new}``: in ``obs``, the tree, the markers and the tables of
+    clusters and pairs. Each keeps its colour."""
+    renamed = _relabelling(adata, groupby, list(names.items()))
+    if len(twice := renamed[renamed.duplicated()]):
+        raise InputError(
+            f"Two groups would be called {twice.iloc[0]!r}. Use nc.tl.merge_clusters to join them."
+        )
+    adata = adata.copy() if copy else adata
+    _relabel(adata, groupby, renamed, None, None)
+    return adata if copy else None
+
+
+def merge_clusters(
+    adata: AnnData,
+    groups: Mapping[str, Sequence[str]],
+    groupby: str = CLUSTER,
+    *,
+    layer: str | None = None,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Join groups by ``{new: [old, old, ...]}``.
+
+    The new group takes the colour, the gene name and the place in the tree of its largest member.
+    Markers are measured again, from ``layer`` if the counts have moved there since. Merging
+    clusters of different types merges those types. Pairs that involve a merged group are dropped
+    from the tables of separation: ``nc.tl.separation`` tests them again.
+    """
+    moves = [(old, new) for new, members in groups.items() for old in np.atleast_1d(members)]
+    renamed = _relabelling(adata, groupby, moves)
+    moved = renamed.index.isin([str(old) for old, _ in moves])
+    if len(taken := renamed[~moved & renamed.isin(renamed[moved])]):
+        raise InputError(f"A group is already called {taken.iloc[0]!r}. List it to merge it too.")
+    adata = adata.copy() if copy else adata
+    _relabel(adata, groupby, renamed, layer, n_jobs)
+    return adata if copy else None
+
+
+def _relabelling(adata: AnnData, groupby: str, moves: list[tuple[Any, Any]]) -> pd.Series:
+    """Every group's new label, indexed by its old one."""
+    groups = labels_of(adata, groupby).categories
+    given: dict[str, str] = {}
+    for old, new in ((str(old), str(new)) for old, new in moves):
+        if old not in groups:
+            raise InputError(f"{groupby!r} has no group {old!r}. {suggest(old, groups)}")
+        if given.setdefault(old, new) != new:
+            raise InputError(f"Group {old!r} cannot be both {given[old]!r} and {new!r}.")
+        if not new.strip():
+            raise InputError(f"The new name of group {old!r} is empty.")
+    return pd.Series([given.get(group, group) for group in groups], groups)
+
+
+def _relabel(
+    adata: AnnData, groupby: str, renamed: pd.Series, layer: str | None, n_jobs: int | None
+) -> None:
+    """Apply the new labels whole or not at all."""
+    obs, uns = adata.obs.copy(), dict(adata.uns)
+    try:
+        _Relabeller(adata, layer, n_jobs).apply(groupby, renamed)
+    except BaseException:
+        adata.obs, adata.uns = obs, uns
+        raise
+
+
+def _mapped(labels: Any, renamed: pd.Series) -> pd.Categorical:
+    """The labels renamed. Those that ``renamed`` lacks become missing."""
+    codes, names = pd.factorize(renamed)
+    old = pd.Categorical(labels).rename_categories(str).set_categories(renamed.index)
+    return pd.Categorical.from_codes(np.append(codes, -1)[old.codes], names)
+
+
+class _Relabeller:
+    """Entries of ``uns`` are replaced, never changed, so that a shallow copy can restore them."""
+
+    def __init__(self, adata: AnnData, layer: str | None, n_jobs: int | None) -> None:
+        self.adata, self.layer, self.n_jobs = adata, layer, n_jobs
+
+    def apply(self, groupby: str, renamed: pd.Series) -> None:
+        adata = self.adata
+        labels = labels_of(adata, groupby)
+        sizes = labels.value_counts().set_axis(renamed.index)
+        heirs = sizes.groupby(renamed, sort=False).idxmax()  # The largest member of each new group.
+        colours, dendrogram = colours_of(adata, groupby), stored_tree(adata, groupby)
+
+        adata.obs[groupby] = _mapped(labels, renamed)
+        uns = adata.uns  # Setting a column turns a view into a copy.
+        uns[f"{groupby}_colors"] = [colours[heir] for heir in heirs]
+        uns.pop(f"dendrogram_{groupby}", None)
+        linkage = np.empty((0, 4))
+        if dendrogram is not None and len(heirs) > 1:
+            linkage = _prune(dendrogram["linkage"], renamed.index.get_indexer(heirs))
+            uns[f"dendrogram_{groupby}"] = scanpy_dendrogram(linkage, list(heirs.index), groupby)
+        for key, result in list(uns.items()):
+            params = result.get("params") if isinstance(result, Mapping) else None
+            if isinstance(params, Mapping) and str(params.get("groupby")) == groupby:
+                self._update_result(key, groupby, renamed)
+        if clustering_of(adata, groupby) is not None:
+            self._update_clusters(groupby.removesuffix("_cluster"), renamed, heirs, linkage)
+        elif (clustering := clustering_of(adata, groupby, "type")) is not None:
+            table = clustering["clusters"]
+            table = table.assign(type=table["type"].astype(str).map(renamed))
+            uns[groupby.removesuffix("_type")] = clustering | {"clusters": table}
+
+    def _update_result(self, key: str, groupby: str, renamed: pd.Series) -> None:
+        """Bring markers, or a test of separation, up to date."""
+        uns = self.adata.uns
+        result = uns[key] = deepcopy(uns[key])
+        params = result["params"]
+        if "restrict_to" in params and params["restrict_to"][0] == groupby:
+            params["restrict_to"] = [groupby, *renamed[list(params["restrict_to"][1:])].unique()]
+        if "pairs" in result:
+            result |= {name: _pairs(result[name], renamed) for name in ("pairs", "scores")}
+        elif "names" not in result:
+            return
+        elif renamed.is_unique:
+            _rename_markers(result, renamed)
+        elif params.get("method") == markers.METHOD and renamed.nunique() > 1:
+            self._measure_again(key, groupby, params)
+        else:
+            del uns[key]
+            message = f"The markers in uns[{key!r}] were for the old groups, and are removed."
+            warnings.warn(message, stacklevel=5)
+
+    def _measure_again(self, key: str, groupby: str, params: Mapping[str, Any]) -> None:
+        restriction = params.get("restrict_to")
+        markers.markers(
+            self.adata,
+            groupby,
+            n_genes=params.get("n_genes"),
+            layer=self.layer or params.get("layer"),
+            mask_var=params.get("mask_var"),
+            restrict_to=None if restriction is None else (restriction[0], restriction[1:]),
+            assume_counts=params["assume_counts"],
+            key_added=key,
+            n_jobs=self.n_jobs,
+        )
+
+    def _update_clusters(
+        self, key: str, renamed: pd.Series, heirs: pd.Series, linkage: np.ndarray
+    ) -> None:
+        """Bring the rest of what ``nc.tl.cluster`` wrote up to date."""
+        obs, result = self.adata.obs, self.adata.uns[key]
+        old = result["clusters"].astype({"cluster": str, "name": str, "type": str})
+        old = old[old["cluster"].isin(renamed.index)].set_index("cluster", drop=False)
+        merged = old.groupby(renamed, sort=False)
+        table = old.loc[merged["cells"].idxmax()].set_axis(merged.size().index)
+        table["cluster"] = table.index
+        counted = [name for name in table if name == "cells" or name.startswith("cells_in_")]
+        table[counted] = merged[counted].sum()
+        table["isolation"] = table["isolation"].where(merged.size() == 1)
+        self.adata.uns[key] = result | {
+            "clusters": table.reset_index(drop=True),
+            "pairs": _pairs(result["pairs"], renamed),
+            "linkage": linkage if len(linkage) == len(heirs) - 1 else result["linkage"],
+        }
+        if f"{key}_runner_up" in obs:
+            second = _mapped(obs[f"{key}_runner_up"], renamed)
+            second[second.codes == obs[f"{key}_cluster"].cat.codes] = np.nan
+            obs[f"{key}_runner_up"] = second
+        if renamed.is_unique:
+            return
+        if f"{key}_name" in obs:
+            names = renamed[old.index].map(table["name"]).set_axis(old["name"])
+            self._follow(f"{key}_name", names)
+        if f"{key}_type" in obs:
+            types = pd.Series(old["type"].unique(), old["type"].unique())
+            for cluster, members in merged["type"]:
+                types[types.isin(types[members])] = types[table.at[cluster, "type"]]
+            self._follow(f"{key}_type", types)
+
+    def _follow(self, groupby: str, changes: pd.Series) -> None:
+        groups = labels_of(self.adata, groupby).categories
+        renamed = pd.Series([changes.get(group, group) for group in groups], groups)
+        if not renamed.is_unique:
+            self.apply(groupby, renamed)
+
+
+def _prune(linkage: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The tree of the kept leaves, which are numbered in the order given."""
+    nodes = np.full(2 * len(linkage) + 1, -1)
+    nodes[kept] = range(len(kept))
+    joins: list[tuple[float, ...]] = []
+    for node, (left, right, height, _) in enumerate(linkage, len(linkage) + 1):
+        children = nodes[int(left)], nodes[int(right)]
+        nodes[node] = max(children)
+        if min(children) >= 0:
+            nodes[node] = len(kept) + len(joins)
+            joins.append((*children, height))
+    return as_linkage(np.array(joins))
+
+
+def _pairs(table: pd.DataFrame, renamed: pd.Series) -> pd.DataFrame:
+    """The rows whose two groups still hold the same cells, under their new labels."""
+    intact = renamed.index[~renamed.duplicated(keep=False)]
+    table = table[table["first"].isin(intact) & table["second"].isin(intact)]
+    labels = {name: _mapped(table[name], renamed) for name in table.columns if name in _SIDES}
+    return table.assign(**labels).reset_index(drop=True)
+
+
+def _rename_markers(result: dict[str, Any], renamed: pd.Series) -> None:
+    """Rename the groups in our markers, or in scanpy's."""
+    names = renamed.to_dict()
+    for field, value in result.items():
+        if isinstance(value, np.ndarray) and value.dtype.names:
+            columns = [(names.get(name, name), value.dtype[name]) for name in value.dtype.names]
+            result[field] = np.rec.fromarrays([value[n] for n in value.dtype.names], dtype=columns)
+        elif field == "table":
+            value["group"] = value["group"].astype(str).map(names)
+        elif isinstance(value, pd.DataFrame):
+            result[field] = value.rename(columns=names)
+    if result["params"].get("reference", "rest") != "rest":
+        result["params"]["reference"] = names[result["params"]["reference"]]

@@ -1,0 +1,152 @@
+import anndata as ad
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.neighbors import NearestNeighbors
+
+import neurocensus as nc
+from neurocensus.cells.embedding import _fixed_start
+from neurocensus.cells.selection import select
+
+
+def agreement(adata, key="label", count=15):
+    """The share of each cell's nearest neighbours on the map that have its label."""
+    search = NearestNeighbors(n_neighbors=count).fit(adata.obsm["X_nbtsne"])
+    labels = adata.obs[key].to_numpy()
+    return (labels[search.kneighbors(return_distance=False)] == labels[:, None]).mean()
+
+
+@pytest.fixture
+def cells():
+    return nc.datasets.simulate_cells(400, 1500, 4, depth=3000)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"preset": "paper"},
+        {"metric": "log", "n_components": 0, "genes": "all"},
+        {"metric": "log"},
+        {"method": "interpolated"},
+    ],
+)
+def test_planted_types_are_islands(cells, options):
+    before = cells.X.copy()
+    nc.tl.nbtsne(cells, **options)
+    assert agreement(cells) > 0.95
+    assert (before != cells.X).nnz == 0
+
+
+def test_real_labels_agree_at_least_as_well_as_with_opentsne(shared):
+    # openTSNE on scanpy's principal components reaches 0.842: see bench/embedding.py.
+    scores = []
+    for path in sorted((shared / "data" / "cells").glob("*.h5ad")):
+        if "control" not in path.name:
+            scores.append(agreement(nc.tl.nbtsne(ad.read_h5ad(path), copy=True)))
+    assert len(scores) == 6
+    assert np.mean(scores) > 0.842
+
+
+def test_the_paper_preset_starts_on_the_circle_and_uses_the_selected_genes(cells):
+    nc.tl.cluster(cells, preset="paper", rounds=3)
+    nc.tl.nbtsne(cells, preset="paper")
+    result = cells.uns["nbtsne"]
+    assert list(result["genes"]) == list(cells.var_names[cells.var["prommt_selected"]])
+    assert (result["params"]["n_components"], result["params"]["init"]) == (0, "tree")
+
+    with select(cells) as data:
+        start = _fixed_start(data, "tree", "prommt_cluster", 0)
+    leaves = cells.uns["dendrogram_prommt_cluster"]["categories_ordered"]
+    turns = np.array([leaves.index(c) for c in cells.obs["prommt_cluster"]]) / len(leaves)
+    np.testing.assert_allclose(start @ [1, 1j], np.exp(2j * np.pi * turns), atol=0.015)
+
+
+def test_threads_and_storage_do_not_change_the_map(cells, tmp_path):
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    nc.tl.nbtsne(cells, n_jobs=1, n_iter=20)
+    others = [ad.AnnData(x) for x in (cells.X.toarray().astype(int), cells.X.tocsc())]
+    for other in [*others, nc.read(tmp_path / "cells.h5ad", backed=True)]:
+        nc.tl.nbtsne(other, n_jobs=3, n_iter=20)
+        np.testing.assert_array_equal(other.obsm["X_nbtsne"], cells.obsm["X_nbtsne"])
+
+
+def test_cells_and_genes_left_out_have_no_effect(cells):
+    counts = cells.X.toarray()
+    counts[cells.obs["label"].to_numpy().argmin()] = 0
+    cells.layers["counts"], cells.X = counts, np.log1p(counts)
+    mask = np.arange(cells.n_vars) % 3 > 0
+    wanted = ["type0", "type2"]
+    options = {"layer": "counts", "n_iter": 20, "key_added": "part"}
+    nc.tl.nbtsne(cells, mask_var=mask, restrict_to=("label", wanted), **options)
+    used = cells.obs["label"].isin(wanted).to_numpy() & counts.any(axis=1)
+    alone = nc.tl.nbtsne(cells[used, mask], copy=True, **options)
+    np.testing.assert_array_equal(cells.obsm["part"][used], alone.obsm["part"])
+    assert np.isnan(cells.obsm["part"][~used]).all()
+
+
+def test_batches_mix_while_a_type_of_one_batch_stays_apart():
+    cells = nc.datasets.simulate_cells(900, 500, 4, num_batches=2, depth=3000)
+    cells = cells[(cells.obs["label"] != "type1") | (cells.obs["batch"] == "batch0")].copy()
+    nc.tl.nbtsne(cells)
+    assert agreement(cells, "batch") > 0.95
+    nc.tl.nbtsne(cells, batch_key="batch", groupby="label")
+    assert agreement(cells) > 0.95
+    assert agreement(cells[cells.obs["label"] != "type1"], "batch") < 0.7
+
+
+def test_own_coordinates_and_start_are_used(cells):
+    cells.obs["side"] = np.arange(cells.n_obs) % 2
+    noise = np.random.default_rng(0).normal(size=(cells.n_obs, 3))
+    cells.obsm["mine"] = noise + 20 * cells.obs[["side"]].to_numpy()
+    nc.tl.nbtsne(cells, use_rep="mine", init=cells.obsm["mine"][:, :2] * [-0.1, 0.01])
+    assert np.corrcoef(cells.obs["side"], cells.obsm["X_nbtsne"][:, 0])[0, 1] < -0.9
+
+
+@given(st.integers(1, 12), st.integers(1, 4), st.booleans(), st.integers(0, 99), st.data())
+def test_tiny_and_identical_cells_get_a_place(size, genes, identical, seed, data):
+    counts = np.random.default_rng(seed).poisson(20, (1 if identical else size, genes)) + 1
+    cells = ad.AnnData(sp.csr_matrix(np.broadcast_to(counts, (size, genes))))
+    preset = data.draw(st.sampled_from(["standard", "paper"]))
+    method = data.draw(st.sampled_from(["exact", "interpolated"]))
+    nc.tl.nbtsne(cells, preset=preset, method=method, n_iter=5)
+    assert np.isfinite(cells.obsm["X_nbtsne"]).all()
+    assert cells.uns["nbtsne"]["kl_divergence"] > -1e-3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "cosine"}, "Choose from: 'nb'"),
+        ({"perplexity": float("nan")}, "perplexity must be between"),
+        ({"n_components": 2.5}, "whole number"),
+        ({"genes": ["gene7"]}, "Did you mean 'Gene7'"),
+        ({"genes": "selected"}, "Run nc.tl.cluster first"),
+        ({"init": "tree"}, "Run nc.tl.cluster first"),
+        ({"init": np.zeros((3, 2))}, "400 x 2"),
+        ({"groupby": "position2"}, "no column"),
+        ({"preset": "paper", "batch_key": "batch"}, "needs denoising"),
+    ],
+)
+def test_bad_options_are_named(cells, options, message):
+    with pytest.raises(nc.InputError, match=message):
+        nc.tl.nbtsne(cells, **options)
+    assert "X_nbtsne" not in cells.obsm
+
+
+def test_logged_counts_are_refused(cells):
+    cells.X = (cells.X / cells.X.sum(axis=1) * 1e4).tocsr().log1p()
+    with pytest.raises(nc.InputError, match="log"):
+        nc.tl.nbtsne(cells)
+
+
+def test_an_interruption_leaves_nothing_behind(cells):
+    def interrupt(stage, done, _):
+        if stage == "Laying out the map" and done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        nc.tl.nbtsne(cells, progress=interrupt)
+    assert "X_nbtsne" not in cells.obsm
