@@ -11,16 +11,19 @@ BRAIN, STARTERS, INPUTS = "brain", "starters", "inputs"
 
 _COVARIATE_WORDS = re.compile(
     r"starters?|frac|fractions?|proportion|ratio|percent|percentage|pct|%|index|convergence|mean"
-    r"|age|weight|sex|gender|genotype|strain|group|condition|treatment|treated|batch|cohort|litter"
+    r"|age|weight|sex|gender|genotype|strain|condition|treatment|treated|batch|cohort|litter"
     r"|cage|id|animal|mouse|subject|sample|replicate|experiment|study|lab|unnamed|date|dob|year"
     r"|days?|weeks?|months?|hours?|dpi|survival|dose|titer|titre|injection|injected|depth|bregma"
-    r"|coordinates?|thickness|sections?|slices?|notes?|comments?|nl|ul|um|mm"
+    r"|coordinates?|thickness|sections?|slices?|notes?|comments?"
 )
-_COVARIATE_NAMES = re.compile(r"(virus |viral |aav |rabies )?vol(ume)?|n|no|number|time|run|line")
+_COVARIATE_NAMES = re.compile(r"(\w+ )?(vol|volume|group|line|time)( \w+)?|n|no|number|run")
+#: In lower case only: MM is the medial mammillary nucleus.
+_UNIT = re.compile(r".*[\W_]([nu\u00b5\u03bc][lLm]|mm|mg)[)\]]?")
 _REMAINDER = re.compile(
     r"(rest|remainder|others?|unassigned|elsewhere)( of( the)? brain| areas| regions)?"
 )
-_COORDINATES = ({"ap", "ml", "dv"}, {"x", "y", "z"})
+#: A whole atlas has areas of these names; a narrow table with a full set has coordinates.
+_COORDINATES, _NARROW = ({"ap", "ml", "dv"}, {"x", "y", "z"}), 100
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
@@ -36,7 +39,7 @@ def is_blank(column: pd.Series) -> pd.Series:
 def describes_brain(table: pd.DataFrame, named: Collection[str]) -> dict[str, str]:
     """The columns that are not counts of input cells, each with the reason."""
     words = {name: _words(name) for name in table if name not in (BRAIN, STARTERS, INPUTS)}
-    names = set(words.values())
+    names = set(words.values()) if len(words) < _NARROW else set()
     coordinates = {axis for axes in _COORDINATES if axes <= names for axis in axes}
     reasons = {}
     for name, text in words.items():
@@ -44,6 +47,7 @@ def describes_brain(table: pd.DataFrame, named: Collection[str]) -> dict[str, st
             reasons[name] = "named as a covariate"
         elif (
             text in coordinates
+            or _UNIT.fullmatch(name)
             or _COVARIATE_NAMES.fullmatch(text)
             or any(map(_COVARIATE_WORDS.fullmatch, text.split()))
         ):

@@ -11,19 +11,22 @@ from scipy import optimize
 _PART = re.compile(r"(?<=[A-Z]{2})[a-z].*|(?<=[A-Za-z])(-[a-z].*|[1-6][ab]?|2/3)")
 #: A sum must be this many bits (a factor of 100) less likely than the search makes it by chance.
 _MARGIN = 7
+#: Every subset is tried when no more columns than this are small enough to be parts.
+_MAX_EXHAUSTIVE = 28
+_MAX_MATCHES = 100
 
 
 def pooled_columns(counts: pd.DataFrame) -> dict[str, list[str]]:
     """Map each pooled column of a brains x columns table to the columns it contains.
 
-    A column pools others if it equals their sum in every brain, or if their names mark them as
-    its parts and they never exceed it.
+    A column pools others if it equals their sum in every brain, or if their names mark two or more
+    as its parts and they never exceed it by more than rounding.
     """
     values = counts.fillna(0)
     pooled = {}
     for parent, parts in _parts_by_name(list(counts)).items():
         measured = values[counts[parent].notna()]
-        if (measured[parts].sum(axis=1) <= measured[parent] * (1 + 1e-9)).all():
+        if len(parts) > 1 and (measured[parts].sum(axis=1) <= 1.01 * measured[parent]).all():
             pooled[parent] = parts
     matrix, blank = values.to_numpy(), counts.isna().to_numpy()
     names = np.array(counts.columns, dtype=object)
@@ -33,15 +36,18 @@ def pooled_columns(counts: pd.DataFrame) -> dict[str, list[str]]:
     for index in np.lexsort([-np.arange(len(names)), matrix.sum(axis=0)]):
         if names[index] in pooled:
             continue
+        # A blank part may have been summed as zero, or counted in the parent all the same.
         rows = ~blank[:, index]
-        total = matrix[rows, index]
-        fits = leaf & (matrix[rows] <= total[:, None] * (1 + 1e-9)).all(axis=0)
+        fits = leaf & (matrix[rows] <= matrix[rows, index, None] * (1 + 1e-9)).all(axis=0)
         fits &= matrix[rows].any(axis=0)
         fits[index] = False
-        chosen = _exact_sum(matrix[rows][:, fits], total, len(names)) if fits.any() else None
-        if chosen is not None:
-            pooled[names[index]] = list(names[fits][chosen])
-            leaf[index] = False
+        complete = rows & ~blank[:, fits].any(axis=1)
+        for used in [rows] if (complete == rows).all() else [rows, complete]:
+            chosen = _exact_sum(matrix[used][:, fits], matrix[used, index], len(names))
+            if chosen is not None:
+                pooled[names[index]] = list(names[fits][chosen])
+                leaf[index] = False
+                break
     return pooled
 
 
@@ -63,31 +69,52 @@ def _exact_sum(columns: np.ndarray, total: np.ndarray, num_columns: int) -> np.n
     bits of Poisson noise plus 10% scatter, and every choice made in the search costs some.
     """
     evidence = np.log2(1 + np.sqrt(total + (0.1 * total) ** 2)).sum()
-    for chosen, choices in _candidate_sums(columns, total):
-        convincing = evidence > (choices + 1) * np.log2(num_columns) + _MARGIN
-        if convincing and np.allclose(columns[:, chosen].sum(axis=1), total, rtol=1e-6):
+    budget = evidence - np.log2(num_columns) - _MARGIN
+    if budget <= 0 or not columns.size:
+        return None
+    for chosen, bits in _candidate_sums(columns, total, budget):
+        if bits < budget and np.allclose(columns[:, chosen].sum(axis=1), total, rtol=1e-6):
             return chosen
     return None
 
 
-def _candidate_sums(columns: np.ndarray, total: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    """Sets of columns that may add up to ``total``, each with the number of free choices in it."""
-    mixing = np.sqrt(np.arange(2, len(total) + 2))
+def _candidate_sums(
+    columns: np.ndarray, total: np.ndarray, budget: float
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Sets of columns that may add up to ``total``, each with the bits that it took to choose."""
+    mixing = np.sqrt(np.arange(2, len(total) + 2))  # Reduces each column to one number.
     keys, wanted = mixing @ columns, mixing @ total
-    slack = 1e-6 * wanted
+    choice = np.log2(len(keys) + 1)
 
     running = np.r_[0, np.cumsum(keys)]
-    ends = np.minimum(np.searchsorted(running, running + wanted - slack), len(keys))
-    for start in np.flatnonzero(np.abs(running[ends] - running - wanted) <= slack):
-        yield np.arange(start, ends[start]), min(ends[start] - start, 2)
-
-    order = np.argsort(keys)
-    partners = order[np.minimum(np.searchsorted(keys[order], wanted - keys - slack), len(keys) - 1)]
-    for first in np.flatnonzero(np.abs(keys + keys[partners] - wanted) <= slack):
-        if first < partners[first]:
-            yield np.array([first, partners[first]]), 2
+    for start, end in _pairs_adding_to(wanted, -running, running, 1e-6):
+        yield np.arange(start, end), min(end - start, 2) * choice
+    for pair in _pairs_adding_to(wanted, keys, keys, 1e-6):
+        yield np.unique(pair), 2 * choice
 
     # With more brains than columns this finds any sum; with fewer, often a short one.
-    weights, _ = optimize.nnls(columns, total, maxiter=100 * len(keys))
-    chosen = np.flatnonzero(weights > 0.5)
-    yield chosen, len(chosen)
+    chosen = np.flatnonzero(optimize.nnls(columns, total, maxiter=100 * len(keys))[0] > 0.5)
+    yield chosen, min(len(chosen) * choice, len(keys))
+
+    if len(total) < len(keys) <= _MAX_EXHAUSTIVE and budget > 3 * choice:
+        half = len(keys) // 2
+        sums = _subset_sums(keys[:half]), _subset_sums(keys[half:])
+        for left, right in _pairs_adding_to(wanted, *sums, 1e-12):
+            chosen = np.flatnonzero((int(left) | int(right) << half) >> np.arange(len(keys)) & 1)
+            yield chosen, min(len(chosen) * choice, len(keys))
+
+
+def _subset_sums(keys: np.ndarray) -> np.ndarray:
+    """The sum of every subset. The bits of its index say which keys it holds."""
+    sums = np.zeros(1)
+    for key in keys:
+        sums = np.r_[sums, sums + key]
+    return sums
+
+
+def _pairs_adding_to(wanted: float, a: np.ndarray, b: np.ndarray, tolerance: float) -> np.ndarray:
+    """Rows (i, j) for which a[i] + b[j] is ``wanted``, to a relative tolerance."""
+    slack, order = tolerance * wanted, np.argsort(b)
+    partners = order[np.minimum(np.searchsorted(b[order], wanted - a - slack), len(b) - 1)]
+    matched = np.flatnonzero(np.abs(a + b[partners] - wanted) <= slack)
+    return np.column_stack([matched, partners[matched]])[:_MAX_MATCHES]

@@ -66,7 +66,9 @@ def fit_pool(
     if model == "lognormal":
         columns = fit_lognormal(x, logs[fitted], limits)
         line = LeastSquares([CONSTANT, brains.log_starters], logs[fitted])
-        columns["delta_aicc"] = aicc(columns.pop("rss"), line.n, 2) - aicc(line.deviance, line.n, 2)
+        pool, power_law = aicc([columns.pop("rss"), line.deviance], line.n, 2)
+        with np.errstate(invalid="ignore"):  # Both may fit exactly.
+            columns["delta_aicc"] = pool - power_law
     else:
         columns = fit_binomial(x, brains.counts[fitted], limits)
     fits = pd.DataFrame({"area": brains.names, "model": model, "n": spread.n, "max_count": peak})

@@ -241,7 +241,8 @@ def _whole_brain(
     # What each column adds to the others: all of a leaf, and what a parent has beyond its parts.
     own = counts.copy()
     for parent, parts in pooled.items():
-        own[parent] = (counts[parent] - counts[parts].sum(axis=1)).clip(lower=0).fillna(0)
+        beyond = (counts[parent] - counts[parts].sum(axis=1, skipna=False)).clip(lower=0)
+        own[parent] = beyond if (beyond > 1e-6 * counts[parent]).any() else 0.0
     if INPUTS in table:
         total = checked_numbers(table, INPUTS, ids)
         _warn_of_excess(ids, own, total)
