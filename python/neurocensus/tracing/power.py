@@ -90,8 +90,8 @@ def _pilot_lines(pilot: Brains, group: str | None) -> pd.DataFrame:
     usable = np.isfinite(intercept) & np.isfinite(slope) & (model.sigma > 0)
     if not usable.any():
         raise InputError(
-            f"The pilot needs at least {3 + len(terms)} brains, with different numbers of "
-            f"starters and some scatter, to plan from. It has {len(pilot.ids)}."
+            f"No area of the pilot can be fitted. That takes cells in at least {3 + len(terms)} "
+            "brains, with different numbers of starters and some scatter."
         )
     if not usable.all():
         warn(f"The pilot has too little data to plan for {listing(lines['area'][~usable])}.")
