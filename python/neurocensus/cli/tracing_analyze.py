@@ -12,7 +12,14 @@ import typer
 from neurocensus.cli.lists import given_numbers, list_option, names
 from neurocensus.cli.options import Out, Overwrite, Seed
 from neurocensus.cli.tracing_options import with_table_options
-from neurocensus.cli.tracing_output import Figures, Format, Runs, record_run, write_results
+from neurocensus.cli.tracing_output import (
+    Figures,
+    Format,
+    Runs,
+    print_if_short,
+    record_run,
+    write_results,
+)
 from neurocensus.errors import InputError
 
 if TYPE_CHECKING:
@@ -184,6 +191,7 @@ def plan(
         shown = shown[shown["area"].isin(shown["area"].unique()[:_PLOTTED_AREAS])]
         panels = [partial(tracing.plot.power, shown, corrected=flag) for flag in (False, True)]
         write_results(folder, context, {"brains_needed": needed, "power": powers}, panels)
+    print_if_short(needed)
     print(
         f"Wrote {out / 'brains_needed.csv'}: brains per group for {power:.0%} power, in one area "
         "chosen in advance and (corrected) in a search of all. Blank if no size tried was enough.",

@@ -28,10 +28,7 @@ def write_results(
     tables: Mapping[str, "pd.DataFrame"],
     panels: Sequence[Callable[..., object]],
 ) -> None:
-    """Write the tables, one figure named after the command, and the record of the run.
-
-    The first table is also printed, if it is short.
-    """
+    """Write the tables, one figure named after the command, and the record of the run."""
     from neurocensus.io.results import write_csv
     from neurocensus.tracing.plot.style import saved, side_by_side
 
@@ -40,9 +37,12 @@ def write_results(
     format = Format(context.params["figures"]).value
     (folder / f"{context.info_name}.{format}").write_bytes(saved(side_by_side(panels), format))
     record_run(folder, context)
-    first = next(iter(tables.values()))
-    if len(first) <= _MAX_PRINTED_ROWS:
-        print(first.to_string(index=False, na_rep="-", float_format="{:.5g}".format))
+
+
+def print_if_short(table: "pd.DataFrame") -> None:
+    """Call it once the results are in place, so that a closed pipe cannot lose them."""
+    if len(table) <= _MAX_PRINTED_ROWS:
+        print(table.to_string(index=False, na_rep="-", float_format="{:.5g}".format))
 
 
 def record_run(folder: Path, context: typer.Context, **facts: Any) -> None:

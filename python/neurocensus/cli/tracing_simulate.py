@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from neurocensus import tracing
 from neurocensus.cli.lists import given_numbers, list_option, names, numbers
 from neurocensus.cli.options import Out, Overwrite, Seed, Threads
-from neurocensus.cli.tracing_output import Figures, Format, Runs, write_results
+from neurocensus.cli.tracing_output import Figures, Format, Runs, print_if_short, write_results
 from neurocensus.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Simulate experiments, networks and sectioning.")
@@ -32,8 +32,15 @@ def _results(context: typer.Context) -> Iterator[Callable[..., None]]:
     from neurocensus.io.results import result_directory
 
     out = Path(context.params["out"])
+    written: list[Any] = []
+
+    def write(tables: dict[str, Any], panels: list[partial]) -> None:
+        write_results(folder, context, tables, panels)
+        written.extend(tables.values())
+
     with result_directory(out, overwrite=context.params["overwrite"]) as folder:
-        yield partial(write_results, folder, context)
+        yield write
+    print_if_short(written[0])
     typer.echo(f"Wrote {out}", err=True)
 
 

@@ -97,16 +97,14 @@ def _judge(fits: pd.DataFrame, bounds: Bounds, model: str) -> None:
     )
     remarks = {
         "model does not fit": fits["poor_fit"],
+        "a power law fits as well": fits["delta_aicc"].abs() <= TIE if lognormal else False,
         "pool size not identifiable": ~fits["identifiable"],
         "pool below the largest count": fits["below_max_count"],
         "at a bound": fits["at_bound"],
         "too few brains to check the fit": lognormal & (fits["n"] < 5),
     }
-    flags = zip(*remarks.values(), strict=True)
-    fits["verdict"] = [
-        "; ".join(text for text, flag in zip(remarks, row, strict=True) if flag) or "fits"
-        for row in flags
-    ]
+    flags = pd.DataFrame(remarks)
+    fits["verdict"] = ["; ".join(flags.columns[row]) or "fits" for row in flags.to_numpy(bool)]
 
 
 def _near(estimate: pd.Series, bound: np.ndarray) -> np.ndarray:

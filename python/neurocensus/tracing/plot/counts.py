@@ -54,7 +54,7 @@ def _points(ax: Axes, brains: Brains, values: np.ndarray, group: str | None) -> 
 
 
 def _line(ax: Axes, brains: Brains, area: str, per: np.ndarray = CONSTANT) -> None:
-    """The fitted line of counts / per, with its 95% band, leaving the axes' limits to the data."""
+    """The fitted line of counts / per, with its 95% band, which may run off the axes."""
     at = np.linspace(brains.log_starters.min(), brains.log_starters.max(), 25)
     counts = np.tile(brains.of(area), (len(at), 1))
     line = CountRegression([CONSTANT, brains.log_starters - at[:, None]], counts, per).coefficient(
@@ -62,8 +62,8 @@ def _line(ax: Axes, brains: Brains, area: str, per: np.ndarray = CONSTANT) -> No
     )
     if not np.isfinite(line.estimate).all():
         return
-    limits = ax.get_ylim()
     ax.plot(10**at, power_of_ten(line.estimate), color=style.INK, linewidth=1.2, zorder=1)
+    limits = ax.get_ylim()
     band = np.clip(power_of_ten(np.array([line.low, line.high])), limits[0] / 10, limits[1] * 10)
     ax.fill_between(10**at, *band, color=style.GREY, alpha=0.2, linewidth=0, zorder=0)
     ax.set_ylim(limits)

@@ -5,6 +5,8 @@ from matplotlib.axes import Axes
 
 from neurocensus.tracing.plot import style
 
+_BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+
 
 def _lines(
     ax: Axes | None, table: pd.DataFrame, x: str, y: str, by: str, spread: str | None = None
@@ -16,7 +18,7 @@ def _lines(
         look = style.series_style(index)
         handles.append(ax.errorbar(rows[x], rows[y], errors, markersize=4, linewidth=1.2, **look))
         labels.append(value if isinstance(value, str) else style.tick_label(value))
-    style.legend(ax, handles, labels, title=_words(by))
+    style.legend(ax, handles, labels, title=_words(by), **_BESIDE)
     ax.set(xlabel=_words(x), ylabel=_words(y))
     return ax
 
@@ -51,7 +53,7 @@ def area_fractions(brains: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     dots = ax.plot(brains["starters"], areas.div(brains["inputs"], axis=0), ".", markersize=3)
     ax.set(xlabel="Starter cells", ylabel="Input fraction")
     if len(dots) <= len(style.COLOURS):
-        style.legend(ax, dots, list(areas), markerscale=3)
+        style.legend(ax, dots, list(areas), markerscale=3, **_BESIDE)
     return ax
 
 
@@ -83,7 +85,7 @@ def power(table: pd.DataFrame, *, corrected: bool = False, ax: Axes | None = Non
         ax, labelled, "brains_per_group", "power_corrected" if corrected else "power", "area"
     )
     search = "searching all areas" if corrected else "one area chosen in advance"
-    title = f"Fold change {table['fold_change'].iloc[0]:g}, {search}"
+    title = f"Fold change {table['fold_change'].iloc[0]:g},\n{search}"
     ax.set(title=title, ylabel="Power", ylim=(0, 1.03))
     ax.locator_params(axis="x", integer=True)
     return ax

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 #: Figures show this many areas and pairs of groups at most; the tables have them all.
 MAX_AREAS, MAX_PAIRS = 20, 6
+_FEW_AREAS = 8
 
 
 def _small_multiples(draw: Draw, areas: Sequence[str]) -> Figure:
@@ -33,7 +34,7 @@ def _small_multiples(draw: Draw, areas: Sequence[str]) -> Figure:
         "bottom": 0.6 / height,
         "top": 1 - 0.75 / height,
     }
-    grid = figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.45, **margins)
+    grid = figure.add_gridspec(rows, columns, wspace=0.34, hspace=0.45, **margins)
     for place, area in enumerate(areas):
         ax = figure.add_subplot(grid[place])
         draw(area=area, ax=ax)
@@ -110,6 +111,11 @@ def _groups(analysis: "Analysis") -> Iterator[tuple[str, Figure]]:
             lines = pair[["group_a", "group_b", "area"]].merge(analysis["pair_lines"])
             panels += [partial(plot.line_differences, lines, p) for p in ("intercept", "slope")]
         yield f"pair_{number}", side_by_side(panels, height_for(len(pair)) + 0.2, rows=True)
+    if "pairs" in analysis.tables:
+        areas = analysis["pairs"].query("differs").sort_values("p")["area"].unique()[:_FEW_AREAS]
+        if len(areas):
+            draw = partial(plot.scaling, analysis.brains, group=analysis.options["group"])
+            yield "differing_areas", _small_multiples(draw, list(areas))
 
 
 def _areas(analysis: "Analysis", areas: list[str]) -> Iterator[tuple[str, Figure]]:
@@ -142,7 +148,7 @@ def _models(analysis: "Analysis", areas: list[str]) -> Iterator[tuple[str, Figur
             fitted = _rows(tables[name].dropna(subset="pool_size"), areas)["area"]
             draw = partial(plot.pool, analysis.brains, tables[name], seed=analysis.options["seed"])
             if len(fitted):
-                yield name, _small_multiples(draw, list(fitted[:8]))
+                yield name, _small_multiples(draw, list(fitted[:_FEW_AREAS]))
     if "curves" in tables:
         ranks = _rows(tables["curves"].dropna(subset="delta"), areas)
         parts = [rows for scale, rows in ranks.groupby("scale", sort=False) if scale != "log"]
