@@ -80,6 +80,12 @@ def test_areas_are_found_without_a_list(data, brains):
     assert set(roles[["genotype", "target_frac", "starters_VISp"]]) == {"covariate"}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_raw_workbook_gives_the_same_fits(data, brains):
+    raw = tracing.fit(tracing.read(data / "raw" / "20220408_df.xlsx")).set_index("area")
+    pd.testing.assert_frame_equal(raw, tracing.fit(brains).set_index("area"), check_like=True)
+
+
 def test_areas_add_up_to_the_whole_brain(brains):
     assert_allclose(tracing.prepare(brains.drop(columns="inputs")).total, brains["inputs"])
 

@@ -79,6 +79,7 @@ def test_covariates_are_not_areas(brains):
         position=rng.normal(size=10),
         purity=rng.uniform(size=10),
         perfused=True,
+        objective=16,
         when=pd.Timestamp("2024-01-01"),
         before_cleaning=2 * brains["inputs"],
         nothing=np.nan,

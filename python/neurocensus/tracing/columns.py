@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+import numpy as np
 import pandas as pd
 
 from neurocensus.tracing.hierarchy import pooled_columns
@@ -14,11 +15,13 @@ _COVARIATE_WORDS = re.compile(
     r"|age|weight|sex|gender|genotype|strain|condition|treatment|treated|batch|cohort|litter"
     r"|cage|id|animal|mouse|subject|sample|replicate|experiment|study|lab|unnamed|date|dob|year"
     r"|days?|weeks?|months?|hours?|dpi|survival|dose|titer|titre|injection|injected|depth|bregma"
-    r"|coordinates?|thickness|sections?|slices?|notes?|comments?"
+    r"|coordinates?|thickness|sections?|slices?|notes?|comments?|keep|included?|excluded?|qc"
 )
 _COVARIATE_NAMES = re.compile(r"(\w+ )?(vol|volume|group|line|time)( \w+)?|n|no|number|run")
 #: In lower case only: MM is the medial mammillary nucleus.
 _UNIT = re.compile(r".*[\W_]([nu\u00b5\u03bc][lLm]|mm|mg)[)\]]?")
+#: Real counts are never equal in this many brains.
+_TOO_STEADY = 10
 _REMAINDER = re.compile(
     r"(rest|remainder|others?|unassigned|elsewhere)( of( the)? brain| areas| regions)?"
 )
@@ -26,14 +29,17 @@ _REMAINDER = re.compile(
 _COORDINATES, _NARROW = ({"ap", "ml", "dv"}, {"x", "y", "z"}), 100
 
 
-def as_numbers(column: pd.Series) -> pd.Series:
+def as_numbers(column: pd.Series) -> np.ndarray:
     """The column as floats, with NaN for a blank or for text."""
-    return pd.to_numeric(column, errors="coerce").astype(float)
+    if not pd.api.types.is_numeric_dtype(column):
+        column = pd.to_numeric(column, errors="coerce")
+    return column.to_numpy(dtype=float, na_value=np.nan)
 
 
-def is_blank(column: pd.Series) -> pd.Series:
+def is_blank(column: pd.Series) -> np.ndarray:
     """Which cells are empty, or hold only spaces."""
-    return column.isna() | column.astype(str).str.strip().eq("")
+    cells = column.to_numpy(dtype=object)
+    return pd.isna(cells) | np.array([isinstance(c, str) and not c.strip() for c in cells], bool)
 
 
 def describes_brain(table: pd.DataFrame, named: Collection[str]) -> dict[str, str]:
@@ -41,6 +47,7 @@ def describes_brain(table: pd.DataFrame, named: Collection[str]) -> dict[str, st
     words = {name: _words(name) for name in table if name not in (BRAIN, STARTERS, INPUTS)}
     names = set(words.values()) if len(words) < _NARROW else set()
     coordinates = {axis for axes in _COORDINATES if axes <= names for axis in axes}
+    total = as_numbers(table[INPUTS]) if INPUTS in table else np.inf
     reasons = {}
     for name, text in words.items():
         if name in named:
@@ -52,15 +59,20 @@ def describes_brain(table: pd.DataFrame, named: Collection[str]) -> dict[str, st
             or any(map(_COVARIATE_WORDS.fullmatch, text.split()))
         ):
             reasons[name] = "its name is that of a covariate"
-        elif reason := _unlike_counts(table, name):
+        elif reason := _unlike_counts(table[name], total):
             reasons[name] = reason
-    rest = {name: as_numbers(table[name]).dropna() for name in words if name not in reasons}
-    whole = {name for name, values in rest.items() if (values % 1 == 0).all()}
+    rest = {name: _present(table[name]) for name in words if name not in reasons}
+    whole = {name for name, values in rest.items() if (values == values.round()).all()}
     if len(whole) > len(rest) / 2:
         for name in rest.keys() - whole:
-            if rest[name].max() <= 1:
+            if rest[name].max() <= 1 or "/" in name:
                 reasons[name] = "fractions among columns of counts"
     return reasons
+
+
+def _present(column: pd.Series) -> np.ndarray:
+    values = as_numbers(column)
+    return values[~np.isnan(values)]
 
 
 def _words(name: str) -> str:
@@ -68,18 +80,18 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|%", spaced.lower()))
 
 
-def _unlike_counts(table: pd.DataFrame, name: str) -> str | None:
-    filled = table[name][~is_blank(table[name])]
-    if filled.empty:
+def _unlike_counts(column: pd.Series, total: np.ndarray | float) -> str | None:
+    filled, values = ~is_blank(column), _present(column)
+    if not filled.any():
         return "empty"
-    if pd.api.types.infer_dtype(filled).startswith(("bool", "date", "time", "categorical")):
+    kind = pd.api.types.infer_dtype(column)
+    if kind.startswith(("bool", "date", "time", "categorical")) or 2 * len(values) < filled.sum():
         return "not numbers"
-    values = as_numbers(filled)
-    if values.isna().mean() > 0.5:
-        return "not numbers"
-    if (values < 0).any() and (values.dropna() % 1 != 0).mean() > 0.5:
+    if len(values) >= _TOO_STEADY and values[0] > 0 and (values == values[0]).all():
+        return "the same in every brain"
+    if (values < 0).any() and (values != values.round()).mean() > 0.5:
         return "signed fractions, not counts"
-    if INPUTS in table and (values > as_numbers(table[INPUTS])[values.index]).mean() > 0.5:
+    if (as_numbers(column) > total)[filled].mean() > 0.5:
         return "larger than the whole brain's count"
     return None
 

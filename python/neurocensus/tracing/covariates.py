@@ -48,9 +48,9 @@ def groups_of(brains: Brains, column: str) -> dict[str, np.ndarray]:
 def predictors_of(brains: Brains, column: str, *, categorical: bool = False) -> list[np.ndarray]:
     """Design columns for a covariate: a standardised number, or indicators of its categories."""
     values = brains.table[column]
-    blank = is_blank(values).to_numpy()
+    blank = is_blank(values)
     _warn_of_blanks(brains, column)
-    numbers = as_numbers(values).to_numpy()
+    numbers = as_numbers(values)
     text = ~np.isfinite(numbers) & ~blank
     if (
         categorical
@@ -68,7 +68,7 @@ def predictors_of(brains: Brains, column: str, *, categorical: bool = False) -> 
 
 
 def _warn_of_blanks(brains: Brains, column: str) -> None:
-    blank = is_blank(brains.table[column]).to_numpy()
+    blank = is_blank(brains.table[column])
     if blank.any():
         warn(
             f"Column {column!r} is blank for {listing(brains.ids[blank])}, left out wherever that "

@@ -201,7 +201,7 @@ def require_columns(table: pd.DataFrame, names: Iterable[str]) -> None:
 
 def brain_ids(table: pd.DataFrame) -> np.ndarray:
     """The brains' names, which must be present and distinct."""
-    blank = is_blank(table[BRAIN]).to_numpy()
+    blank = is_blank(table[BRAIN])
     if blank.any():
         raise InputError(f"Row {blank.argmax() + 1} has no name in column {BRAIN!r}.")
     ids = table[BRAIN].astype(str).str.strip()
@@ -218,8 +218,7 @@ def checked_numbers(
 ) -> np.ndarray:
     """A column of counts. With ``positive``, neither a zero nor a blank is allowed."""
     column = table[name]
-    values = as_numbers(column).to_numpy()
-    blank = np.isnan(values) if pd.api.types.is_numeric_dtype(column) else is_blank(column).values
+    values, blank = as_numbers(column), is_blank(column)
     valid = (values <= MAX_COUNT) & (values > 0 if positive else values >= 0)
     wrong = ~valid if positive else ~valid & ~blank
     if not wrong.any():

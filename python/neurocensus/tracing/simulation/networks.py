@@ -62,8 +62,9 @@ def simulate_degrees(
 def _configuration(
     starters: int, degrees: Sequence[float], variability: tuple[float, float], seed: int
 ) -> _core.ConfigurationOptions:
+    (starter_degree, input_degree), size = degrees, whole("starters", starters)
     return _core.ConfigurationOptions(
-        whole("starters", starters), *degrees, *variability, check_seed(seed)
+        size, starter_degree, input_degree, *variability, check_seed(seed)
     )
 
 
