@@ -16,7 +16,7 @@ namespace {
 using namespace connectivity;
 
 constexpr std::int64_t samples_per_word = 64;
-constexpr std::int64_t edges_per_poll = 1 << 16;
+constexpr std::int64_t edges_per_poll = 65'536;
 
 void validate(const ConfigurationOptions& options) {
   require_between("number of starters", static_cast<double>(options.num_starters), 1, 100'000);
