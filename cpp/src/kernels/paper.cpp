@@ -49,47 +49,99 @@ inline void transform(std::int64_t size, double* result, const Function& functio
 }
 
 void likelihoods(const double* sums, double num_cells, std::int64_t size, double* result) {
-  transform(size, result,
-            [&](const auto& at) { return likelihood(at(sums), Doubles{} + num_cells); });
-}
-
-void split_likelihoods(const double* sums, const double* cells, const double* totals,
-                       double total_cells, std::int64_t size, double* result) {
+  // Multiples of 2^-16 add exactly, so a total over clusters can be updated a cluster at a time.
+  constexpr double rounder = 0x1.8p36;
   transform(size, result, [&](const auto& at) {
-    return likelihood(at(sums), at(cells)) +
-           likelihood(at(totals) - at(sums), total_cells - at(cells));
+    return (likelihood(at(sums), Doubles{} + num_cells) + rounder) - rounder;
   });
 }
 
-void assign_block(const float* block, const std::int32_t* slots, std::int64_t num_genes,
-                  const float* slopes, const float* offsets, std::int32_t num_clusters,
-                  std::int32_t* best, std::int32_t* second, float* margins) {
-  constexpr int step = Paper::cluster_step;
+void split_likelihoods(const double* sums, const double* cells, double total, double total_cells,
+                       std::int64_t size, double* result) {
+  transform(size, result, [=](const auto& at) {
+    return likelihood(at(sums), at(cells)) + likelihood(total - at(sums), total_cells - at(cells));
+  });
+}
+
+void split_gains(const double* sums, double cells, const double* totals, double total_cells,
+                 const double* baselines, std::int64_t size, double* result) {
+  transform(size, result, [=](const auto& at) {
+    return likelihood(at(sums), Doubles{} + cells) +
+           likelihood(at(totals) - at(sums), Doubles{} + (total_cells - cells)) - at(baselines);
+  });
+}
+
+void log_terms(const double* sums, double num_cells, std::int64_t size, double* log_p,
+               double* zero_terms) {
+  const Doubles cells = Doubles{} + Paper::r * (num_cells + Paper::prior_cells);
+  transform(size, log_p, [&](const auto& at) {
+    const Doubles counts = at(sums) + Paper::prior_counts;
+    return log_ratio(counts, counts + cells);
+  });
+  transform(size, zero_terms, [&](const auto& at) {
+    return Paper::r * log_ratio(cells, at(sums) + Paper::prior_counts + cells);
+  });
+}
+
+double maximum(const double* values, std::int64_t size) {
+  double best = -__builtin_inf();
+  Doubles bests = Doubles{} + best;
+  std::int64_t i = 0;
+  for (; i + double_width <= size; i += double_width) {
+    const auto next = load<Doubles>(values + i);
+    bests = next > bests ? next : bests;
+  }
+  for (int lane = 0; lane < double_width; ++lane) best = bests[lane] > best ? bests[lane] : best;
+  for (; i < size; ++i) best = values[i] > best ? values[i] : best;
+  return best;
+}
+
+void raise_to(const double* values, std::int64_t size, double* maxima) {
+  transform(size, maxima,
+            [&](const auto& at) { return at(values) > at(maxima) ? at(values) : at(maxima); });
+}
+
+/// Enters one cluster among the leaders of the cells from `lane` on.
+inline void enter(Floats score, std::int32_t cluster, int lane, Paper::Leaders* leaders) {
+  Ints label = Ints{} + cluster;
+  for (int rank = 0; rank < 2; ++rank) {
+    const auto old_score = load<Floats>(leaders->scores[rank] + lane);
+    const auto old_label = load<Ints>(leaders->labels[rank] + lane);
+    const Ints earlier = label < old_label ? Ints{} + 1 : Ints{};
+    const Ints lead = score == old_score ? earlier : (score > old_score ? Ints{} + 1 : Ints{});
+    store(leaders->scores[rank] + lane, lead > 0 ? score : old_score);
+    store(leaders->labels[rank] + lane, lead > 0 ? label : old_label);
+    score = lead > 0 ? old_score : score;
+    label = lead > 0 ? old_label : label;
+  }
+  const auto bound = load<Floats>(leaders->bounds + lane);
+  store(leaders->bounds + lane, score > bound ? score : bound);
+}
+
+template <int Count>
+inline void score_clusters(const float* block, const std::int32_t* slots, std::int64_t num_genes,
+                           const Paper::Terms* clusters, Paper::Leaders* leaders) {
   for (int lane = 0; lane < num_lanes; lane += float_width) {
-    Floats top = Floats{} - __builtin_inff();
-    Floats next = top;
-    Ints top_label = Ints{} - 1;
-    Ints next_label = top_label;
-    for (std::int32_t first = 0; first < num_clusters; first += step) {
-      Floats scores[step] = {};
-      const float* slope = slopes + first * num_genes;
-      for (std::int64_t i = 0; i < num_genes; ++i, slope += step) {
-        const auto counts =
-            load<Floats>(block + static_cast<std::int64_t>(slots[i]) * num_lanes + lane);
-        for (int k = 0; k < step; ++k) scores[k] += counts * slope[k];
-      }
-      for (int k = 0; k < step; ++k) {
-        const Floats score = scores[k] + offsets[first + k];
-        const Ints label = Ints{} + (first + k);
-        next_label = score > top ? top_label : (score > next ? label : next_label);
-        next = score > top ? top : (score > next ? score : next);
-        top_label = score > top ? label : top_label;
-        top = score > top ? score : top;
-      }
+    Floats scores[Count] = {};
+    for (std::int64_t i = 0; i < num_genes; ++i) {
+      const auto counts = load<Floats>(block + std::int64_t{slots[i]} * num_lanes + lane);
+      for (int k = 0; k < Count; ++k) scores[k] += counts * clusters[k].slopes[i];
     }
-    store(best + lane, top_label);
-    store(second + lane, next_label);
-    store(margins + lane, top - next);
+    for (int k = 0; k < Count; ++k) {
+      enter(scores[k] + clusters[k].offset, clusters[k].label, lane, leaders);
+    }
+  }
+}
+
+void score_block(const float* block, const std::int32_t* slots, std::int64_t num_genes,
+                 const Paper::Terms* clusters, std::int64_t num_clusters, Paper::Leaders* leaders) {
+  using Pass = decltype(&score_clusters<1>);
+  constexpr Pass passes[] = {score_clusters<1>, score_clusters<2>, score_clusters<3>,
+                             score_clusters<4>, score_clusters<5>, score_clusters<6>,
+                             score_clusters<7>, score_clusters<8>};
+  for (std::int64_t k = 0; k < num_clusters; k += 8) {
+    passes[num_clusters - k < 8 ? num_clusters - k - 1 : 7](block, slots, num_genes, clusters + k,
+                                                            leaders);
   }
 }
 
@@ -97,7 +149,9 @@ void assign_block(const float* block, const std::int32_t* slots, std::int64_t nu
 
 template <InstructionSet>
 Paper Paper::make() {
-  return {kernels::likelihoods, kernels::split_likelihoods, kernels::assign_block};
+  return {kernels::likelihoods, kernels::split_likelihoods, kernels::split_gains,
+          kernels::log_terms,   kernels::maximum,           kernels::raise_to,
+          kernels::score_block};
 }
 
 template Paper Paper::make<compiled_set>();

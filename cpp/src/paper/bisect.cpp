@@ -27,15 +27,14 @@ struct Parent {
   const std::vector<std::int32_t>* cells = nullptr;
   const Mixture::Cluster* cluster = nullptr;
   std::vector<Column> columns;
-  std::vector<double> baseline;     ///< Each gene's log-likelihood without a split.
-  std::vector<double> seed_gains;   ///< Each gene's gain at its best threshold.
-  std::vector<std::int32_t> genes;  ///< Those worth considering for S.
+  std::vector<double> baseline;    ///< Each gene's log-likelihood without a split.
+  std::vector<double> seed_gains;  ///< Each gene's gain at its best threshold.
 };
 
 struct Scratch {
   std::vector<double> sums;
   std::vector<double> cells;
-  std::vector<double> totals;
+
   std::vector<double> likelihoods;
 };
 
@@ -46,26 +45,26 @@ void find_threshold(Parent& parent, std::int64_t g, Scratch& scratch,
   const double total = parent.cluster->sums[g];
   const double zeros = parent.cluster->cells - column.size;
   if (scratch.sums.size() <= static_cast<std::size_t>(column.size)) {
-    for (auto* array : {&scratch.sums, &scratch.cells, &scratch.totals, &scratch.likelihoods}) {
+    for (auto* array : {&scratch.sums, &scratch.cells, &scratch.likelihoods}) {
       array->resize(column.size + 1);
     }
   }
-  std::int32_t count = 0;
+  std::int64_t count = 0;
   double below = 0;
   float previous = zeros > 0 || column.size == 0 ? 0 : column.entries[0].value;
   for (std::int32_t i = 0; i < column.size; ++i) {
     scratch.sums[count] = below;
     scratch.cells[count] = zeros + i;
-    scratch.totals[count] = total;
+
     count += column.entries[i].value > previous ? 1 : 0;
     previous = column.entries[i].value;
     below += previous;
   }
   if (count == 0) return;
-  kernels.split_likelihoods(scratch.sums.data(), scratch.cells.data(), scratch.totals.data(),
-                            parent.cluster->cells, count, scratch.likelihoods.data());
-  const auto best =
-      std::max_element(scratch.likelihoods.begin(), scratch.likelihoods.begin() + count);
+  kernels.split_likelihoods(scratch.sums.data(), scratch.cells.data(), total, parent.cluster->cells,
+                            count, scratch.likelihoods.data());
+  const auto best = std::find(scratch.likelihoods.begin(), scratch.likelihoods.begin() + count - 1,
+                              kernels.maximum(scratch.likelihoods.data(), count));
   parent.seed_gains[g] = *best - parent.baseline[g];
   column.first_above =
       static_cast<std::int32_t>(scratch.cells[best - scratch.likelihoods.begin()] - zeros);
@@ -82,13 +81,7 @@ class TwoClusters {
         num_selected_(num_selected),
         above_(parent.cells->size()),
         sums_(counts.num_genes()),
-        gains_(parent.genes.size()),
-        own_(gains_.size()),
-        cells_(gains_.size()),
-        totals_(gains_.size()) {
-    for (std::size_t i = 0; i < totals_.size(); ++i)
-      totals_[i] = parent.cluster->sums[parent.genes[i]];
-  }
+        gains_(sums_.size()) {}
 
   /// Starts from a gene's threshold. Returns the sum of the selected genes' gains.
   double run(std::int32_t seed_gene, const Runner& runner) {
@@ -136,30 +129,31 @@ class TwoClusters {
   }
 
   void select_genes() {
-    const auto& genes = parent_->genes;
-    for (std::size_t i = 0; i < genes.size(); ++i) own_[i] = sums_[genes[i]];
-    std::fill(cells_.begin(), cells_.end(), num_above_);
-    kernels_.split_likelihoods(own_.data(), cells_.data(), totals_.data(), parent_->cluster->cells,
-                               static_cast<std::int64_t>(genes.size()), gains_.data());
-    for (std::size_t i = 0; i < genes.size(); ++i) gains_[i] -= parent_->baseline[genes[i]];
-    selected_ = largest(gains_, num_selected_, selected_);
+    kernels_.split_gains(sums_.data(), num_above_, parent_->cluster->sums.data(),
+                         parent_->cluster->cells, parent_->baseline.data(), counts_->num_genes(),
+                         gains_.data());
+    selected_ = largest(gains_, num_selected_, kernels_);
   }
 
   [[nodiscard]] std::vector<double> log_odds() const {
     const double num_below = parent_->cluster->cells - num_above_;
-    double offset = portable::log(num_above_ / num_below);
-    std::vector<double> odds(above_.size());
-    for (const std::int32_t i : selected_) {
-      const GeneTerm high(own_[i], num_above_);
-      const GeneTerm low(totals_[i] - own_[i], num_below);
-      offset += high.zero - low.zero;
-      const double slope = high.log_p - low.log_p;
-      const Column column = parent_->columns[parent_->genes[i]];
+    std::vector<double> sums_above;
+    std::vector<double> sums_below;
+    for (const std::int32_t g : selected_) {
+      sums_above.push_back(sums_[g]);
+      sums_below.push_back(parent_->cluster->sums[g] - sums_[g]);
+    }
+    const LogTerms high(sums_above, num_above_, kernels_);
+    const LogTerms low(sums_below, num_below, kernels_);
+    std::vector<double> odds(
+        above_.size(), portable::log(num_above_ / num_below) + high.zero_term - low.zero_term);
+    for (std::size_t i = 0; i < selected_.size(); ++i) {
+      const double slope = high.log_p[i] - low.log_p[i];
+      const Column column = parent_->columns[selected_[i]];
       for (std::int32_t j = 0; j < column.size; ++j) {
         odds[column.entries[j].cell] += slope * column.entries[j].value;
       }
     }
-    for (double& value : odds) value += offset;
     return odds;
   }
 
@@ -170,11 +164,7 @@ class TwoClusters {
   std::vector<std::uint8_t> above_;
   double num_above_ = 0;
   std::vector<double> sums_;  ///< Of the side above, for every gene.
-  // The rest follow the parent's list of genes.
   std::vector<double> gains_;
-  std::vector<double> own_;
-  std::vector<double> cells_;
-  std::vector<double> totals_;
   std::vector<std::int32_t> selected_;
 };
 
@@ -226,16 +216,10 @@ std::vector<std::int32_t> Bisector::split_all(const Mixture& mixture) {
   for (std::size_t k = 0; k < members.size(); ++k) {
     if (!known_.emplace(members[k], Members()).second) continue;
     const Mixture::Cluster& cluster = mixture.clusters()[k];
-    Parent& parent = parents.emplace_back(Parent{&members[k],
-                                                 &cluster,
-                                                 std::vector<Column>(num_genes),
-                                                 std::vector<double>(num_genes),
-                                                 std::vector<double>(num_genes, no_gain),
-                                                 {}});
+    Parent& parent = parents.emplace_back(
+        Parent{&members[k], &cluster, std::vector<Column>(num_genes),
+               std::vector<double>(num_genes), std::vector<double>(num_genes, no_gain)});
     kernels.likelihoods(cluster.sums.data(), cluster.cells, num_genes, parent.baseline.data());
-    for (std::int32_t g = 0; g < num_genes; ++g) {
-      if (cluster.sums[g] > 0) parent.genes.push_back(g);
-    }
   }
   std::stable_sort(parents.begin(), parents.end(),
                    [](auto& a, auto& b) { return a.cells->size() > b.cells->size(); });
@@ -249,7 +233,7 @@ std::vector<std::int32_t> Bisector::split_all(const Mixture& mixture) {
   };
   std::vector<Trial> trials;
   for (std::size_t p = 0; p < parents.size(); ++p) {
-    for (const std::int32_t g : largest(parents[p].seed_gains, num_seeds)) {
+    for (const std::int32_t g : largest(parents[p].seed_gains, num_seeds, kernels)) {
       if (parents[p].seed_gains[g] > no_gain) trials.push_back({p, g, no_gain, {}});
     }
   }

@@ -3,8 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/paper.hpp"
-#include "paper/scaled.hpp"
+#include "paper/leaders.hpp"
 
 namespace neurocensus::paper {
 
@@ -15,7 +14,10 @@ class Mixture {
   struct Cluster {
     double cells = 0;
     std::vector<double> sums;
-    std::vector<double> likelihoods;  ///< Empty when out of date.
+    std::vector<double> likelihoods;  ///< As last added to the gains.
+    bool moved = false;               ///< Cells have come or gone since then.
+    std::vector<float> slopes;        ///< For the E step; empty when out of date.
+    float offset = 0;
   };
 
   /// Borrows `counts` and `runner`.
@@ -42,8 +44,9 @@ class Mixture {
   [[nodiscard]] const std::vector<std::int32_t>& selected() const { return selected_; }
 
  private:
-  void load_selected();
-  void assign();
+  /// The E step, as far as the best cluster (1) or the two best (2).
+  void find_leaders(int ranks);
+  void drop_empty();
 
   const Scaled* counts_;
   const Runner* runner_;
@@ -52,16 +55,10 @@ class Mixture {
   double penalty_;
   std::vector<std::int32_t> labels_;
   std::vector<Cluster> clusters_;
-  std::vector<double> baseline_;
+  std::vector<double> totals_;
   std::vector<double> gains_;
   std::vector<std::int32_t> selected_;
-  /// Dense counts of the selected genes, by block of cells, slot and cell.
-  std::vector<float> dense_;
-  std::vector<std::int32_t> slot_genes_;
-  std::vector<std::int32_t> slots_;  ///< Of each selected gene.
-  std::vector<std::int32_t> best_;
-  std::vector<std::int32_t> second_;
-  std::vector<float> margins_;
+  Leaders leaders_;
 };
 
 }  // namespace neurocensus::paper

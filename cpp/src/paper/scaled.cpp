@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <limits>
+#include <functional>
 #include <numeric>
 #include <stdexcept>
 #include <string>
 
-#include "kernels/paper.hpp"
-#include "runtime/math.hpp"
+#include "counts/row_source.hpp"
 
 namespace neurocensus::paper {
 namespace {
@@ -75,10 +74,12 @@ Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runne
   std::vector<std::int32_t> slots(sizes.size(), -1);
   column_starts = {0};
   for (std::int32_t g = 0; g < data.num_genes(); ++g) {
-    if (sizes[g] == 0) continue;
-    slots[g] = num_genes();
-    genes.push_back(g);
-    column_starts.push_back(column_starts.back() + sizes[g]);
+    if (sizes[g] > 0) genes.push_back(g);
+  }
+  std::stable_sort(genes.begin(), genes.end(), [&](auto i, auto j) { return sizes[i] > sizes[j]; });
+  for (std::int32_t slot = 0; slot < num_genes(); ++slot) {
+    slots[genes[slot]] = slot;
+    column_starts.push_back(column_starts.back() + sizes[genes[slot]]);
   }
   columns.resize(column_starts.back());
   auto next = column_starts;
@@ -108,32 +109,46 @@ Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runne
 }
 
 void Scaled::add_cell(std::int32_t cell, double sign, double* sums) const {
-  const std::int64_t end = rows.offsets[cell + 1];
-  for (auto i = rows.offsets[cell]; i < end; ++i) sums[rows.genes[i]] += sign * rows.values[i];
+  const Row row = row_of(rows, cell);
+#pragma GCC unroll 8
+  for (std::int64_t i = 0; i < row.size; ++i) sums[row.genes[i]] += sign * row.values[i];
 }
 
 std::vector<std::int32_t> largest(const std::vector<double>& gains, std::int32_t count,
-                                  const std::vector<std::int32_t>& guess) {
-  double least = guess.empty() ? -std::numeric_limits<double>::infinity() : gains[guess[0]];
-  for (const std::int32_t i : guess) least = std::min(least, gains[i]);
-  std::vector<std::int32_t> order;
-  for (std::size_t i = 0; i < gains.size(); ++i) {
-    if (gains[i] >= least) order.push_back(static_cast<std::int32_t>(i));
+                                  const kernels::Paper& kernels) {
+  // Lay the gains out in rows. No column whose maximum is below `count` others needs a look.
+  const auto size = static_cast<std::int64_t>(gains.size());
+  const std::int64_t width = std::min(size, (std::int64_t{count} / 16 + 1) * 32);
+  std::vector<double> maxima(gains.begin(), gains.begin() + width);
+  for (std::int64_t i = width; i < size; i += width) {
+    kernels.raise_to(&gains[i], std::min(width, size - i), maxima.data());
   }
-  if (static_cast<std::size_t>(count) >= order.size()) return order;
-  std::nth_element(order.begin(), order.begin() + count, order.end(), [&](auto i, auto j) {
-    return gains[i] != gains[j] ? gains[i] > gains[j] : i < j;
-  });
-  order.resize(count);
+  auto ranked = maxima;
+  const auto least = ranked.begin() + std::min<std::ptrdiff_t>(count, width) - 1;
+  std::nth_element(ranked.begin(), least, ranked.end(), std::greater<>());
+  std::vector<std::int32_t> order;
+  for (std::int64_t column = 0; column < width; ++column) {
+    if (maxima[column] < *least) continue;
+    for (auto i = column; i < size; i += width) {
+      if (gains[i] >= *least) order.push_back(static_cast<std::int32_t>(i));
+    }
+  }
+  if (static_cast<std::size_t>(count) < order.size()) {
+    std::nth_element(order.begin(), order.begin() + count, order.end(), [&](auto i, auto j) {
+      return gains[i] != gains[j] ? gains[i] > gains[j] : i < j;
+    });
+    order.resize(count);
+  }
   std::sort(order.begin(), order.end());
   return order;
 }
 
-GeneTerm::GeneTerm(double sum, double cells) {
-  using kernels::Paper;
-  const double mean = (sum + Paper::prior_counts) / (cells + Paper::prior_cells);
-  log_p = portable::log(mean / (mean + Paper::r));
-  zero = Paper::r * portable::log(Paper::r / (mean + Paper::r));
+LogTerms::LogTerms(const std::vector<double>& sums, double cells, const kernels::Paper& kernels)
+    : log_p(sums.size()) {
+  std::vector<double> zero_terms(sums.size());
+  kernels.log_terms(sums.data(), cells, static_cast<std::int64_t>(sums.size()), log_p.data(),
+                    zero_terms.data());
+  zero_term = std::accumulate(zero_terms.begin(), zero_terms.end(), 0.0);
 }
 
 }  // namespace neurocensus::paper

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/paper.hpp"
 #include "mixture/dataset.hpp"
 
 namespace neurocensus::paper {
@@ -17,10 +18,11 @@ struct Scaled {
     std::int32_t cell;
   };
 
-  CellList cells;                   ///< In the data set.
-  std::vector<std::int32_t> genes;  ///< In the data set: those with any count.
+  CellList cells;  ///< In the data set.
+  /// In the data set: those with any count, most widely detected first, to keep hot sums together.
+  std::vector<std::int32_t> genes;
   double mean_total = 0;
-  Sample rows;
+  Sample rows;  ///< Not in order within a row.
   std::vector<std::int64_t> column_starts;
   std::vector<Entry> columns;  ///< Each gene's non-zeros, by increasing value.
 
@@ -35,16 +37,15 @@ struct Scaled {
 };
 
 /// The positions of the `count` largest gains, ascending. Ties go to the earlier position.
-/// It is quicker with a `guess` of as many positions, such as the answer for similar gains.
 [[nodiscard]] std::vector<std::int32_t> largest(const std::vector<double>& gains,
-                                                std::int32_t count,
-                                                const std::vector<std::int32_t>& guess = {});
+                                                std::int32_t count, const kernels::Paper& kernels);
 
-/// A group's term in the E step, for a gene whose counts sum to `sum` in `cells` cells.
-struct GeneTerm {
-  double log_p;
-  double zero;  ///< r ln(1 - p)
-  GeneTerm(double sum, double cells);
+/// A group's terms in the E step, for genes whose counts in its `cells` cells add up to `sums`.
+struct LogTerms {
+  std::vector<double> log_p;
+  double zero_term = 0;  ///< The sum of r ln(1 - p).
+
+  LogTerms(const std::vector<double>& sums, double cells, const kernels::Paper& kernels);
 };
 
 constexpr int max_iterations = 100;

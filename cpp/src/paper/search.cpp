@@ -26,6 +26,7 @@ Model model_of(const Mixture& mixture, const Scaled& counts, const Dataset& data
   model.typical_depth = counts.mean_total;
   model.rescale = true;
   for (const std::int32_t g : mixture.selected()) model.genes.push_back(counts.genes[g]);
+  std::sort(model.genes.begin(), model.genes.end());
   for (const auto& cluster : mixture.clusters()) {
     const auto mean = [&](double sum) {
       return static_cast<float>((sum + Paper::prior_counts) / (cluster.cells + Paper::prior_cells) /
