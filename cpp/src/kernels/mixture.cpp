@@ -2,7 +2,7 @@
 
 #include "kernels/simd.hpp"
 
-#ifdef __AVX2__
+#ifdef __AVX512F__
 #include <immintrin.h>
 #endif
 
@@ -18,7 +18,12 @@ template <class Vector, class T>
 inline Vector load_some(const T* source, std::int64_t count, T fill) {
   if (count >= float_width) return load<Vector>(source);
   Vector vector = Vector{} + fill;
+#ifdef __AVX512F__
+  const auto mask = static_cast<__mmask16>((1U << count) - 1);
+  vector = bit_cast<Vector>(_mm512_mask_loadu_epi32(bit_cast<__m512i>(vector), mask, source));
+#else
   for (int lane = 0; lane < count; ++lane) vector[lane] = source[lane];
+#endif
   return vector;
 }
 
@@ -27,12 +32,65 @@ inline void store_some(float* target, std::int64_t count, Floats vector) {
   for (int lane = 0; lane < count; ++lane) target[lane] = vector[lane];
 }
 
-template <class Vector, class T>
-inline Vector gather(const T* table, Ints indices) {
-  Vector vector;
-  for (int lane = 0; lane < float_width; ++lane) vector[lane] = table[indices[lane]];
-  return vector;
+/// Sparse rows are handled in runs of this many entries. Look-ups for a whole run go to a buffer
+/// before any vector reads it, and single-precision sums pass to double precision after it.
+constexpr std::int64_t run_length = 256;
+
+template <class Body>
+inline void for_runs(std::int64_t size, const Body& body) {
+  for (std::int64_t begin = 0; begin < size; begin += run_length) {
+    body(begin, size - begin < run_length ? size - begin : run_length);
+  }
 }
+
+template <class T>
+inline void look_up(const T* table, const std::int32_t* indices, std::int64_t size, T* found) {
+#pragma GCC unroll 8
+  for (std::int64_t i = 0; i < size; ++i) {
+    T value = table[indices[i]];
+    asm("" : "+r"(value));  // Plain loads beat the vector gathers that compilers build from them.
+    found[i] = value;
+  }
+}
+
+/// Copies the entries where `keep(index, value, position)` holds, and returns their number. The
+/// test is written once for vectors and for single numbers.
+template <class Keep>
+inline std::int64_t compress(const std::int32_t* indices, const float* values, std::int64_t size,
+                             std::int32_t* kept_indices, float* kept_values, const Keep& keep) {
+  std::int64_t kept = 0;
+  std::int64_t i = 0;
+#ifdef __AVX512F__
+  for (; i + float_width <= size; i += float_width) {
+    const auto index = load<Ints>(indices + i);
+    const auto value = load<Floats>(values + i);
+    const __mmask16 mask = _mm512_movepi32_mask(bit_cast<__m512i>(keep(index, value, i)));
+    store(kept_values + kept, _mm512_maskz_compress_ps(mask, bit_cast<__m512>(value)));
+    store(kept_indices + kept, _mm512_maskz_compress_epi32(mask, bit_cast<__m512i>(index)));
+    kept += __builtin_popcount(mask);
+  }
+#endif
+  for (; i < size; ++i) {
+    const std::int32_t index = indices[i];
+    const float value = values[i];
+    kept_indices[kept] = index;
+    kept_values[kept] = value;
+    kept += keep(index, value, i) ? 1 : 0;
+  }
+  return kept;
+}
+
+/// Room for a run of entries.
+struct Run {
+  std::int32_t indices[run_length + float_width];
+  float values[run_length + float_width];
+  std::int64_t size;
+
+  template <class Keep>
+  Run(const std::int32_t* all_indices, const float* all_values, std::int64_t count,
+      const Keep& keep)
+      : size(compress(all_indices, all_values, count, indices, values, keep)) {}
+};
 
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
 
@@ -75,119 +133,134 @@ inline void add_to_doubles(const Panel& sums, double sign, double* totals) {
 
 float weighted_sum(const float* weights, const std::int32_t* indices, const float* values,
                    std::int64_t size) {
-  return sum_terms(size, [&](std::int64_t i) {
-    return gather<Floats>(weights, load_some<Ints>(indices + i, size - i, 0)) *
-           load_some<Floats>(values + i, size - i, 0.0F);
+  double total = 0;
+  for_runs(size, [&](std::int64_t begin, std::int64_t count) {
+    float found[run_length];
+    look_up(weights, indices + begin, count, found);
+    total += sum_terms(count, [&](std::int64_t i) {
+      return load_some<Floats>(found + i, count - i, 0.0F) *
+             load_some<Floats>(values + begin + i, count - i, 0.0F);
+    });
   });
+  return static_cast<float>(total);
 }
 
 void tally_row(double* sums, const std::int32_t* indices, const float* values, std::int64_t size,
                double inverse_depth, double sign) {
-  // Adding and subtracting these rounds to multiples of 2^-16 and 2^-24.
-  const Pair rounder = {0x1p36, 0x1p28};
-  for (std::int64_t i = 0; i < size; ++i) {
-    const double value = values[i];
-    const Pair terms = (Pair{value, value * (value - 1) * inverse_depth} + rounder) - rounder;
-    double* target = sums + 2 * static_cast<std::int64_t>(indices[i]);
-    store(target, load<Pair>(target) + terms * sign);
-  }
+  for_runs(size, [&](std::int64_t begin, std::int64_t count) {
+    double terms[2 * run_length];
+    for (std::int64_t i = 0; i < count; ++i) {
+      // Adding and subtracting these rounds to multiples of 2^-16 and 2^-24.
+      const double value = values[begin + i];
+      terms[2 * i] = sign * ((value + 0x1p36) - 0x1p36);
+      terms[2 * i + 1] = sign * ((value * (value - 1) * inverse_depth + 0x1p28) - 0x1p28);
+    }
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i) {
+      double* target = sums + 2 * std::int64_t{indices[begin + i]};
+      store(target, load<Pair>(target) + load<Pair>(terms + 2 * i));
+    }
+  });
 }
 
 std::int64_t select_entries(const std::int32_t* slots, std::int32_t first, std::int32_t count,
                             const std::int32_t* indices, const float* values, std::int64_t size,
                             std::int32_t* kept_indices, float* kept_values) {
   std::int64_t kept = 0;
-  std::int64_t i = 0;
-#ifdef __AVX512F__
-  for (; i + float_width <= size; i += float_width) {
-    const auto slot = bit_cast<__m512i>(gather<Ints>(slots, load<Ints>(indices + i)) - first);
-    const __mmask16 keep = _mm512_cmplt_epu32_mask(slot, _mm512_set1_epi32(count));
-    store(kept_values + kept, _mm512_maskz_compress_ps(keep, _mm512_loadu_ps(values + i)));
-    store(kept_indices + kept, _mm512_maskz_compress_epi32(keep, slot));
-    kept += __builtin_popcount(keep);
-  }
-#endif
-  for (; i < size; ++i) {
-    const std::int32_t slot = slots[indices[i]] - first;
-    kept_values[kept] = values[i];
-    kept_indices[kept] = slot;
-    kept += static_cast<std::uint32_t>(slot) < static_cast<std::uint32_t>(count) ? 1 : 0;
-  }
+  for_runs(size, [&](std::int64_t begin, std::int64_t length) {
+    std::int32_t found[run_length];
+    look_up(slots, indices + begin, length, found);
+    for (std::int64_t i = 0; i < length; ++i) found[i] -= first;
+    kept += compress(found, values + begin, length, kept_indices + kept, kept_values + kept,
+                     [count](auto slot, auto, auto) { return (slot >= 0) & (slot < count); });
+  });
   return kept;
 }
 
-/// Single-precision sums pass to double precision after this many terms.
-constexpr std::int64_t run_length = 256;
+template <class Exposure>
+inline void add_count_terms(const float* panel, const Exposure& exposure,
+                            const std::int32_t* indices, const float* values, std::int64_t size,
+                            double* scores) {
+  const auto term = [&](std::int32_t g, int v) { return panel_row(panel, g, v) + exposure(g); };
+  for_runs(size, [&](std::int64_t begin, std::int64_t count) {
+    // Most counts are 1. Four of those share a logarithm: ln a + ln b = ln ab.
+    const Run ones(indices + begin, values + begin, count,
+                   [](auto, auto x, auto) { return x == 1.0F; });
+    const Run others(indices + begin, values + begin, count,
+                     [](auto, auto x, auto) { return x != 1.0F; });
+    Panel sums = {};
+    const std::int32_t* g = ones.indices;
+    for (; g + 4 <= ones.indices + ones.size; g += 4) {
+      for (int v = 0; v < vectors_per_lanes; ++v) {
+        sums[v] += log((term(g[0], v) * term(g[1], v)) * (term(g[2], v) * term(g[3], v)));
+      }
+    }
+    for (; g < ones.indices + ones.size; ++g) {
+      for (int v = 0; v < vectors_per_lanes; ++v) sums[v] += log(term(*g, v));
+    }
+    for (std::int64_t i = 0; i < others.size; ++i) {
+      for (int v = 0; v < vectors_per_lanes; ++v)
+        sums[v] += others.values[i] * log(term(others.indices[i], v));
+    }
+    add_to_doubles(sums, -1, scores);
+  });
+}
 
 void count_terms(const float* panel, const float* factors, float depth, const std::int32_t* indices,
                  const float* values, std::int64_t size, double* scores) {
-  for (std::int64_t begin = 0; begin < size; begin += run_length) {
-    const std::int64_t end = begin + run_length < size ? begin + run_length : size;
-    const auto term = [&](std::int64_t i, int v) {
-      return panel_row(panel, indices[i], v) + depth * factors[indices[i]];
-    };
-    // Most counts are 1. Four of those share a logarithm: ln a + ln b = ln ab.
-    std::int32_t ones[run_length];
-    std::int32_t others[run_length];
-    int num_ones = 0;
-    int num_others = 0;
-    for (std::int64_t i = begin; i < end; ++i) {
-      ones[num_ones] = others[num_others] = static_cast<std::int32_t>(i);
-      const int is_one = values[i] == 1.0F ? 1 : 0;
-      num_ones += is_one;
-      num_others += 1 - is_one;
-    }
-    while (num_ones % 4 != 0) others[num_others++] = ones[--num_ones];
-    Panel sums = {};
-    for (const std::int32_t* i = ones; i < ones + num_ones; i += 4) {
-      for (int v = 0; v < vectors_per_lanes; ++v) {
-        sums[v] += log((term(i[0], v) * term(i[1], v)) * (term(i[2], v) * term(i[3], v)));
-      }
-    }
-    for (const std::int32_t* i = others; i < others + num_others; ++i) {
-      for (int v = 0; v < vectors_per_lanes; ++v) sums[v] += values[*i] * log(term(*i, v));
-    }
-    add_to_doubles(sums, -1, scores);
+  if (factors == nullptr) {
+    add_count_terms(panel, [=](std::int32_t) { return depth; }, indices, values, size, scores);
+  } else {
+    add_count_terms(
+        panel, [=](std::int32_t g) { return depth * factors[g]; }, indices, values, size, scores);
   }
 }
 
 void zero_terms(const float* panel, const float* factors, float depth, const float* r,
                 std::int64_t num_genes, double* terms) {
   for (int k = 0; k < panel_width; ++k) terms[k] = 0;
-  for (std::int64_t begin = 0; begin < num_genes; begin += run_length) {
+  for_runs(num_genes, [&](std::int64_t begin, std::int64_t count) {
     Panel sums = {};
-    for (std::int64_t g = begin; g < begin + run_length && g < num_genes; ++g) {
-      for (int v = 0; v < vectors_per_lanes; ++v) {
-        sums[v] += r[g] * log1p(depth * factors[g] / panel_row(panel, g, v));
-      }
+    for (std::int64_t g = begin; g < begin + count; ++g) {
+      const float exposure = factors == nullptr ? depth : depth * factors[g];
+      for (int v = 0; v < vectors_per_lanes; ++v)
+        sums[v] += r[g] * log1p(exposure / panel_row(panel, g, v));
     }
     add_to_doubles(sums, 1, terms);
-  }
+  });
 }
 
 float excess_deviance(const float* means, const float* factors, const float* dispersions,
                       float depth, float allowance, const std::int32_t* indices,
                       const float* values, std::int64_t size) {
+  const auto expect = [&](const Run& run, float* expected) {
+    look_up(means, run.indices, run.size, expected);
+    for (std::int64_t i = 0; i < run.size; ++i) expected[i] *= depth;
+    for (std::int64_t i = 0; factors != nullptr && i < run.size; ++i)
+      expected[i] *= factors[run.indices[i]];
+  };
   float total = 0;
-  for (std::int64_t begin = 0; begin < size; begin += run_length) {
-    std::int32_t genes[run_length];
-    float counts[run_length];
-    int kept = 0;
-    for (std::int64_t i = begin; i < begin + run_length && i < size; ++i) {
-      genes[kept] = indices[i];
-      counts[kept] = values[i];
-      kept += values[i] > 1.0F ? 1 : 0;
-    }
-    total += sum_terms(kept, [&](std::int64_t i) {
-      const auto gene = load_some<Ints>(genes + i, kept - i, genes[0]);
-      const auto count = load_some<Floats>(counts + i, kept - i, 0.0F);
-      Floats mean = depth * gather<Floats>(means, gene);
-      if (factors != nullptr) mean *= gather<Floats>(factors, gene);
-      const Floats excess =
-          half_deviance(count, mean, 1.0F / gather<Floats>(dispersions, gene)) - allowance;
-      return ((count > mean) & (excess > 0.0F)) != 0 ? excess : Floats{};
+  for_runs(size, [&](std::int64_t begin, std::int64_t count) {
+    float expected[run_length];
+    const Run many(indices + begin, values + begin, count,
+                   [](auto, auto x, auto) { return x > 1.0F; });
+    expect(many, expected);
+    // Above the mean, the half-deviance is at most half of Poisson's chi-squared.
+    const Run high(many.indices, many.values, many.size, [&](auto, auto x, std::int64_t i) {
+      const auto mean = load<decltype(x)>(expected + i);
+      return (x > mean) & ((x - mean) * (x - mean) > 2 * allowance * mean);
     });
-  }
+    float spreads[run_length];
+    expect(high, expected);
+    look_up(dispersions, high.indices, high.size, spreads);
+    total += sum_terms(high.size, [&](std::int64_t i) {
+      const auto at = [&](const float* array) {
+        return load_some<Floats>(array + i, high.size - i, 1.0F);
+      };
+      return max(half_deviance(at(high.values), at(expected), 1.0F / at(spreads)) - allowance,
+                 Floats{});
+    });
+  });
   return total;
 }
 

@@ -18,6 +18,7 @@ struct GroupView {
 };
 
 /// Inner loops of the mixture model. Sparse rows come as `indices` and `values` of length `size`.
+/// Null `factors` stand for 1.
 struct Mixture {
   /// Sum of weights[index] * value.
   float (*weighted_sum)(const float* weights, const std::int32_t* indices, const float* values,
@@ -45,7 +46,7 @@ struct Mixture {
                      std::int64_t num_genes, double* terms);
 
   /// Over counts above 1 and above their mean, depth * factors[index] * means[index], the sum of
-  /// the half-deviance in excess of `allowance`. `factors` may be null.
+  /// the half-deviance in excess of `allowance`.
   float (*excess_deviance)(const float* means, const float* factors, const float* dispersions,
                            float depth, float allowance, const std::int32_t* indices,
                            const float* values, std::int64_t size);

@@ -21,7 +21,7 @@ namespace {
 class Standardised {
  public:
   Standardised(const Sample& sample, const Dataset& data, const Moments& group,
-               const std::vector<float>& promise, const kernels::Mixture& kernels)
+               const kernels::Mixture& kernels)
       : sample_(&sample),
         data_(&data),
         kernels_(kernels),
@@ -35,9 +35,7 @@ class Standardised {
     std::vector<float> caps(genes_.size());
     for (const std::int32_t g : genes_) {
       const float deviation = std::sqrt(means_[g] * (1 / depth + dispersions[g] * means_[g]));
-      scales_[g] =
-          (TUNE(PROM, 0.5) == 0.5 ? std::sqrt(promise[g]) : std::pow(promise[g], TUNE(PROM, 0.5))) /
-          deviation;
+      scales_[g] = 1 / deviation;
       caps[g] = means_[g] + clip * deviation;
     }
     centres_.assign(std::max(data.num_batches(), 1), std::vector<float>(genes_.size()));
@@ -120,9 +118,9 @@ class Standardised {
 constexpr std::int32_t columns[panel_width] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                8, 9, 10, 11, 12, 13, 14, 15};
 
-/// Rotates the columns to be orthogonal, strongest first, and scales them to unit length. Columns
-/// that depend on the others become zero.
-void orthonormalise(Panel& panel, const kernels::Mixture& kernels) {
+/// Makes the columns orthogonal and of unit length; those that depend on the others vanish. They
+/// turn to their principal axes or, with `keep_axes`, as little as possible.
+void orthonormalise(Panel& panel, bool keep_axes, const kernels::Mixture& kernels) {
   Panel gram(panel_width);
   for (const PanelRow& row : panel) {
     kernels.add_outer_product(floats(gram), columns, row.data(), panel_width, row.data());
@@ -130,14 +128,12 @@ void orthonormalise(Panel& panel, const kernels::Mixture& kernels) {
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXf>(floats(gram), panel_width, panel_width).cast<double>());
   const double smallest = std::max(1e-7 * solver.eigenvalues()[panel_width - 1], 1e-30);
+  const Eigen::VectorXd scales = solver.eigenvalues().unaryExpr(
+      [&](double value) { return value > smallest ? 1 / std::sqrt(value) : 0; });
+  Eigen::MatrixXd transform = scales.asDiagonal() * solver.eigenvectors().transpose();
+  if (keep_axes) transform = solver.eigenvectors().lazyProduct(transform).eval();
   Panel rotation(panel_width);
-  for (int k = 0; k < panel_width; ++k) {
-    const double value = solver.eigenvalues()[panel_width - 1 - k];
-    for (int j = 0; j < panel_width && value > smallest; ++j) {
-      rotation[j][k] =
-          static_cast<float>(solver.eigenvectors()(j, panel_width - 1 - k) / std::sqrt(value));
-    }
-  }
+  Eigen::Map<Eigen::MatrixXf>(floats(rotation), panel_width, panel_width) = transform.cast<float>();
   for (PanelRow& row : panel) {
     const PanelRow old = row;
     kernels.multiply_row(floats(rotation), columns, old.data(), panel_width, row.data());
@@ -161,7 +157,7 @@ Components principal_components(const Sample& sample, const Dataset& data, const
                                 const std::vector<float>& promise, std::uint64_t seed,
                                 const Runner& runner) {
   const auto kernels = kernels::select<kernels::Mixture>(runner.instruction_set());
-  const Standardised matrix(sample, data, group, promise, kernels);
+  const Standardised matrix(sample, data, group, kernels);
   Panel loadings(sample.num_genes);
   Random random(seed, 0);
   for (std::size_t g = 0; g < loadings.size(); ++g) {
@@ -170,14 +166,33 @@ Components principal_components(const Sample& sample, const Dataset& data, const
       loadings[g][k] = promise[g] * (static_cast<float>((bits >> (4 * k)) & 15U) - 7.5F);
     }
   }
-  for (int iteration = 0; iteration < TUNE(POWER, 4); ++iteration) {
+  const int dense = TUNE(POWER, 3);
+  std::vector<float> w1, w2;
+  for (float v : promise) {
+    w1.push_back(std::pow(v, TUNE(PROM, 0.5)));
+    w2.push_back(std::pow(v, TUNE(PROM2, 0.25)));
+  }
+  for (int iteration = 0; iteration < dense + TUNE(SPARSE, 4); ++iteration) {
     runner.poll();
     Panel next(loadings.size());
+    PanelRow noise{};
     matrix.project(loadings, matrix.centres(loadings), [&](auto cell, Row row, PanelRow point) {
-      for (float& value : point) value *= matrix.weights[cell];
+      for (int k = 0; k < panel_width; ++k) {
+        noise[k] += matrix.weights[cell] * point[k] * point[k];
+        point[k] *= matrix.weights[cell];
+      }
       kernels.add_outer_product(floats(next), row.genes, row.values, row.size, point.data());
     });
-    orthonormalise(next, kernels);
+    const float tau = TUNE(TAUP, 4);
+    for (std::size_t g = 0; g < next.size(); ++g) {
+      for (int k = 0; k < panel_width; ++k) {
+        float& value = next[g][k];
+        value *= iteration < dense
+                     ? w1[g]
+                     : w2[g] * std::max(0.0F, 1 - tau * noise[k] / (value * value + 1e-20F));
+      }
+    }
+    orthonormalise(next, iteration >= dense, kernels);
     loadings = std::move(next);
   }
   Components result{{}, matrix.weights, {}};
@@ -192,6 +207,15 @@ Components principal_components(const Sample& sample, const Dataset& data, const
     }
     result.points.push_back(point);
   });
+  std::array<int, panel_width> order{};
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int i, int j) { return result.variances[i] > result.variances[j]; });
+  std::sort(result.variances.begin(), result.variances.end(), std::greater<>());
+  for (PanelRow& point : result.points) {
+    const PanelRow old = point;
+    for (int k = 0; k < panel_width; ++k) point[k] = old[order[k]];
+  }
   return result;
 }
 

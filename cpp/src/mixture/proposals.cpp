@@ -15,6 +15,22 @@ namespace {
 using Members = std::vector<std::int32_t>;
 constexpr int refinements = 4;
 
+/// Places along a direction at which a cut is tried.
+constexpr int num_bins = 256;
+
+struct Side {
+  std::size_t cells = 0;
+  double weight = 0;
+  double moment = 0;
+
+  Side& operator+=(const Side& other) {
+    cells += other.cells;
+    weight += other.weight;
+    moment += other.moment;
+    return *this;
+  }
+};
+
 struct Cut {
   double gain = -std::numeric_limits<double>::infinity();
   std::array<Members, 2> sides;
@@ -40,39 +56,44 @@ class Cutter {
     for (const double variance : components.variances) {
       if (variance > 0) noise_ = variance;
     }
+    if (TUNE(NOISE, 0)) noise_ = TUNE(NOISE, 0);
   }
 
   /// The best cut across a direction of unit length.
   [[nodiscard]] Cut across(const Members& members, const PanelRow& direction) const {
-    std::vector<std::pair<float, std::int32_t>> line;
-    double weight = 0;
-    double moment = 0;
-    for (const std::int32_t cell : members) {
-      line.emplace_back(dot(components_->points[cell], direction), cell);
-      weight += components_->weights[cell];
-      moment += static_cast<double>(components_->weights[cell]) * line.back().first;
+    std::vector<float> places;
+    for (const std::int32_t cell : members)
+      places.push_back(dot(components_->points[cell], direction));
+    const auto [lowest, highest] = std::minmax_element(places.begin(), places.end());
+    if (!(*highest - *lowest > 1e-20F)) return {};
+    const auto bin_of = [low = *lowest, scale = (num_bins - 0.5F) / (*highest - *lowest)](
+                            float place) { return static_cast<int>((place - low) * scale); };
+    std::array<Side, num_bins> bins{};
+    Side all;
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const double weight = components_->weights[members[i]];
+      bins[bin_of(places[i])] += {1, weight, weight * places[i]};
     }
-    std::sort(line.begin(), line.end());
+    for (const Side& bin : bins) all += bin;
     Cut cut;
-    std::size_t best = 0;
-    double weight_below = 0;
-    double excess_below = 0;
-    for (std::size_t n = 1; n + min_cells_ <= line.size(); ++n) {
-      const double w = components_->weights[line[n - 1].second];
-      weight_below += w;
-      excess_below += w * (line[n - 1].first - moment / weight);
-      if (n < min_cells_ || line[n - 1].first == line[n].first) continue;
+    int last_below = -1;
+    Side below;
+    for (int bin = 0; bin < num_bins; ++bin) {
+      below += bins[bin];
+      if (bins[bin].cells == 0 || below.cells < min_cells_ || below.cells + min_cells_ > all.cells)
+        continue;
+      const double excess = below.moment - below.weight * all.moment / all.weight;
       const double explained =
-          excess_below * excess_below * weight / (weight_below * (weight - weight_below));
-      const double gain = explained / (2 * noise_) -
-                          (n_log_n_[line.size()] - n_log_n_[n] - n_log_n_[line.size() - n]);
+          excess * excess * all.weight / (below.weight * (all.weight - below.weight));
+      const double gain = explained / (2 * noise_) - (n_log_n_[all.cells] - n_log_n_[below.cells] -
+                                                      n_log_n_[all.cells - below.cells]);
       if (gain > cut.gain) {
         cut.gain = gain;
-        best = n;
+        last_below = bin;
       }
     }
-    for (std::size_t n = 0; best > 0 && n < line.size(); ++n) {
-      cut.sides[n < best ? 0 : 1].push_back(line[n].second);
+    for (std::size_t i = 0; last_below >= 0 && i < places.size(); ++i) {
+      cut.sides[bin_of(places[i]) > last_below ? 1 : 0].push_back(members[i]);
     }
     return cut;
   }
@@ -81,13 +102,14 @@ class Cutter {
   [[nodiscard]] Cut best(const Members& members) const {
     const PanelRow mean = centroid(members);
     std::array<std::pair<double, int>, panel_width> spreads{};
-    for (int k = 0; k < panel_width; ++k) {
-      spreads[k].second = k;
-      for (const std::int32_t cell : members) {
+    PanelRow squares{};
+    for (const std::int32_t cell : members) {
+      for (int k = 0; k < panel_width; ++k) {
         const float offset = components_->points[cell][k] - mean[k];
-        spreads[k].first -= components_->weights[cell] * offset * offset;
+        squares[k] += components_->weights[cell] * offset * offset;
       }
     }
+    for (int k = 0; k < panel_width; ++k) spreads[k] = {-squares[k], k};
     std::sort(spreads.begin(), spreads.end());
     Cut best;
     for (int i = 0; i < TUNE(AXES, 3); ++i) {

@@ -58,6 +58,10 @@ std::pair<std::vector<std::int32_t>, std::int64_t> rank_for_screen(const Model& 
   return {genes, screened};
 }
 
+const float* or_null(const std::vector<float>& values) {
+  return values.empty() ? nullptr : values.data();
+}
+
 /// The best and second-best clusters in the panels that are not ruled out.
 std::pair<std::int32_t, std::int32_t> two_best(const Scorer::Workspace& workspace) {
   std::pair best(unassigned, unassigned);
@@ -145,8 +149,9 @@ void Scorer::add_stage(const std::vector<std::int32_t>& genes, const Runner& run
     r[i] = 1 / model.dispersions[genes[i]];
   }
   for (std::size_t slot = 0; slot < octaves_.size(); ++slot) {
-    auto& factors = stage.factors.emplace_back(octaves_[slot].count > 0 ? genes.size() : 0, 1.0F);
-    for (std::size_t i = 0; slot > 0 && i < factors.size(); ++i) {
+    auto& factors =
+        stage.factors.emplace_back(slot > 0 && octaves_[slot].count > 0 ? genes.size() : 0);
+    for (std::size_t i = 0; i < factors.size(); ++i) {
       factors[i] = model.batch_factors[(slot - 1) * model.num_genes + genes[i]];
     }
     stage.zero_terms.emplace_back(octaves_[slot].count * log_priors_.size());
@@ -168,7 +173,7 @@ void Scorer::add_stage(const std::vector<std::int32_t>& genes, const Runner& run
       for (std::int64_t i = 0; i < octaves_[slot].count; ++i) {
         const float depth = std::ldexp(1.0F, octaves_[slot].first + static_cast<int>(i));
         double* terms = &stage.zero_terms[slot][(i * num_panels_ + p) * panel_width];
-        kernels_.zero_terms(floats(panel), stage.factors[slot].data(), depth, r.data(),
+        kernels_.zero_terms(floats(panel), or_null(stage.factors[slot]), depth, r.data(),
                             stage.num_genes, terms);
         for (int lane = 0; lane < panel_width; ++lane) terms[lane] /= depth;
       }
@@ -202,7 +207,7 @@ void Scorer::score_stage(const Stage& stage, Row row, std::int64_t cell, double 
       continue;
     }
     double* scores = &workspace.scores[p * panel_width];
-    kernels_.count_terms(floats(stage.panels[p]), stage.factors[slot].data(),
+    kernels_.count_terms(floats(stage.panels[p]), or_null(stage.factors[slot]),
                          static_cast<float>(depth), indices, values, size, scores);
     for (int i = 0; i < 4; ++i) {
       const double* terms = &stage.zero_terms[slot][((first + i) * num_panels_ + p) * panel_width];
