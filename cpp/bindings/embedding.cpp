@@ -1,6 +1,7 @@
 #include "neurocensus/embedding.hpp"
 
 #include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
 
 #include "convert.hpp"
 
@@ -33,36 +34,44 @@ void bind_space(py::module_& module) {
       .value("euclidean", Metric::euclidean)
       .value("log_euclidean", Metric::log_euclidean)
       .finalize();
+  py::class_<CellBlock>(module, "CellBlock")
+      .def(py::init([](const Counts& counts, const Array<double>& depths,
+                       const Array<std::int32_t>& groups) {
+             return CellBlock{counts.view, to_vector(depths), to_vector(groups)};
+           }),
+           "counts"_a, "depths"_a, "groups"_a, py::keep_alive<1, 2>());
   module.def(
       "variable_genes",
-      [](const Counts& counts, const Array<double>& depths, std::int64_t count,
-         const Execution& execution) {
-        return to_array(without_gil(
-            [&] { return variable_genes(counts.view, to_vector(depths), count, execution); }));
+      [](const CellBlock& cells, std::int64_t count, const Execution& execution) {
+        return to_array(without_gil([&] { return variable_genes(cells, count, execution); }));
       },
-      "counts"_a, "depths"_a, "count"_a, "execution"_a);
+      "cells"_a, "count"_a, "execution"_a);
+  py::class_<SpaceOptions>(module, "SpaceOptions")
+      .def(py::init<>())
+      .def_readwrite("metric", &SpaceOptions::metric)
+      .def_readwrite("num_components", &SpaceOptions::num_components)
+      .def_readwrite("pseudocount", &SpaceOptions::pseudocount)
+      .def_readwrite("seed", &SpaceOptions::seed);
+  py::class_<GroupProfiles>(module, "GroupProfiles")
+      .def(py::init<std::int64_t, std::int64_t>(), "num_groups"_a, "num_genes"_a)
+      .def("add", &GroupProfiles::add, "cells"_a, "options"_a, "execution"_a,
+           py::call_guard<py::gil_scoped_release>());
   py::class_<CellSpace>(module, "CellSpace")
-      .def(py::init([](const Counts& sample, const Array<double>& depths, Metric metric,
-                       int num_components, double dispersion, double pseudocount,
-                       std::uint64_t seed, const Execution& execution) {
-             const SpaceOptions options{metric, num_components, dispersion, pseudocount, seed};
+      .def(py::init([](const CellBlock& sample, const SpaceOptions& options,
+                       std::optional<const GroupProfiles*> profiles, const Execution& execution) {
              return without_gil(
-                 [&] { return CellSpace(sample.view, to_vector(depths), options, execution); });
+                 [&] { return CellSpace(sample, options, profiles.value_or(nullptr), execution); });
            }),
-           "sample"_a, "depths"_a, "metric"_a, "num_components"_a, "dispersion"_a, "pseudocount"_a,
-           "seed"_a, "execution"_a)
+           "sample"_a, "options"_a, "profiles"_a, "execution"_a)
       .def_property_readonly("num_dimensions", &CellSpace::num_dimensions)
       .def_property_readonly("paired", &CellSpace::paired)
       .def(
           "locate",
-          [](const CellSpace& space, const Counts& counts, const Array<double>& depths,
-             const Execution& execution) {
-            return to_array(without_gil([&] {
-                              return space.locate(counts.view, to_vector(depths), execution);
-                            }),
-                            {counts.view.num_cells, space.num_dimensions()});
+          [](const CellSpace& space, const CellBlock& cells, const Execution& execution) {
+            return to_array(without_gil([&] { return space.locate(cells, execution); }),
+                            {cells.counts.num_cells, space.num_dimensions()});
           },
-          "counts"_a, "depths"_a, "execution"_a);
+          "cells"_a, "execution"_a);
 }
 
 void bind_graph(py::module_& module) {

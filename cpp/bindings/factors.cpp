@@ -14,14 +14,8 @@ void bind_factors(py::module_& module) {
       .def_readwrite("max_iterations", &FactorOptions::max_iterations)
       .def_readwrite("tolerance", &FactorOptions::tolerance)
       .def_readwrite("seed", &FactorOptions::seed);
-  py::class_<FactorCells>(module, "FactorCells")
-      .def(py::init([](const Counts& counts, const Array<double>& depths,
-                       const Array<std::int32_t>& groups) {
-             return FactorCells{counts.view, to_vector(depths), to_vector(groups)};
-           }),
-           "counts"_a, "depths"_a, "groups"_a, py::keep_alive<1, 2>());
   py::class_<LatentFactors>(module, "LatentFactors")
-      .def(py::init([](const FactorCells& cells, const FactorOptions& options,
+      .def(py::init([](const CellBlock& cells, const FactorOptions& options,
                        const Execution& execution) {
              return without_gil([&] { return fit_factors(cells, options, execution); });
            }),
@@ -45,20 +39,18 @@ void bind_factors(py::module_& module) {
            })
       .def(
           "score",
-          [](const LatentFactors& fit, const FactorCells& cells, const Execution& execution) {
+          [](const LatentFactors& fit, const CellBlock& cells, const Execution& execution) {
             return to_array(without_gil([&] { return score_factors(fit.model, cells, execution); }),
                             {cells.counts.num_cells, fit.model.options.num_factors});
           },
           "cells"_a, "execution"_a);
   module.def(
       "rank_correlations",
-      [](const Counts& counts, const Array<double>& depths, const Array<double>& values,
-         const Execution& execution) {
-        return to_array(without_gil([&] {
-          return rank_correlations(counts.view, to_vector(depths), to_vector(values), execution);
-        }));
+      [](const CellBlock& cells, const Array<double>& values, const Execution& execution) {
+        return to_array(
+            without_gil([&] { return rank_correlations(cells, to_vector(values), execution); }));
       },
-      "counts"_a, "depths"_a, "values"_a, "execution"_a);
+      "cells"_a, "values"_a, "execution"_a);
 }
 
 }  // namespace neurocensus::bindings

@@ -21,14 +21,8 @@ void bind_markers(py::module_& module) {
   using py::literals::operator""_a;
   py::class_<GroupMoments>(module, "GroupMoments")
       .def(py::init<std::int64_t, std::int64_t>(), "num_groups"_a, "num_genes"_a)
-      .def(
-          "add",
-          [](GroupMoments& moments, const Counts& counts, const Array<double>& depths,
-             const Array<std::int32_t>& groups, const Execution& execution) {
-            without_gil(
-                [&] { moments.add(counts.view, to_vector(depths), to_vector(groups), execution); });
-          },
-          "counts"_a, "depths"_a, "groups"_a, "execution"_a)
+      .def("add", &GroupMoments::add, "cells"_a, "execution"_a,
+           py::call_guard<py::gil_scoped_release>())
       .def("cells", [](const GroupMoments& moments) { return to_array(moments.cells); })
       .def("detected", table_of(&GroupMoments::detected))
       .def("sums", table_of(&GroupMoments::sums))

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "neurocensus/factors.hpp"
@@ -51,11 +52,11 @@ std::vector<float> random_points(std::int64_t count, double scale) {
 
 TEST_CASE("a map keeps planted types apart, by either distance") {
   const Planted planted;
-  for (const int components : {0, 5}) {
+  for (const auto& [components, clustered] : {std::pair(0, true), {5, true}, {5, false}}) {
     NbtsneOptions options;
     options.space.num_components = components;
     options.tsne.early_iterations = options.tsne.iterations = 60;
-    if (components == 0) options.clusters = planted.types;
+    if (clustered) options.clusters = planted.types;
     const CellMap map = nbtsne(planted.view(), options);
     const Neighbours near = find_neighbours({map.positions.data(), num_cells, 2}, {1});
     for (std::int64_t cell = 0; cell < num_cells; ++cell) CHECK(near.cells[cell] % 3 == cell % 3);
@@ -103,8 +104,8 @@ TEST_CASE("bad graphs and points are refused") {
 TEST_CASE("the factors' objective never falls, and scoring finds the fitted factors") {
   const Planted planted;
   for (const bool grouped : {false, true}) {
-    const FactorCells cells{planted.view(), planted.depths,
-                            grouped ? planted.types : std::vector<std::int32_t>()};
+    const CellBlock cells{planted.view(), planted.depths,
+                          grouped ? planted.types : std::vector<std::int32_t>()};
     FactorOptions options;
     options.num_factors = 2;
     options.penalty = 5;
@@ -120,11 +121,11 @@ TEST_CASE("the factors' objective never falls, and scoring finds the fitted fact
 TEST_CASE("a type's own genes are its markers, and correlate with belonging to it") {
   const Planted planted;
   GroupMoments moments(4, num_genes);
-  moments.add(planted.view(), planted.depths, planted.types);
+  moments.add({planted.view(), planted.depths, planted.types});
   const MarkerEffects effects = marker_effects(moments);
   std::vector<double> in_first;
   for (const std::int32_t type : planted.types) in_first.push_back(type == 0 ? 1 : 0);
-  const auto correlations = rank_correlations(planted.view(), planted.depths, in_first);
+  const auto correlations = rank_correlations({planted.view(), planted.depths, {}}, in_first);
   for (std::int64_t gene = 0; gene < num_genes; ++gene) {
     CHECK((effects.least[gene] > 1) == (gene % 3 == 0));
     CHECK((correlations[gene] > 0.5) == (gene % 3 == 0));

@@ -64,10 +64,13 @@ def test_the_paper_preset_starts_on_the_circle_and_uses_the_selected_genes(cells
     np.testing.assert_allclose(start @ [1, 1j], np.exp(2j * np.pi * turns), atol=0.015)
 
 
-def test_threads_and_storage_do_not_change_the_map(cells, tmp_path):
+@pytest.mark.parametrize("clustered", [False, True])
+def test_threads_and_storage_do_not_change_the_map(cells, tmp_path, clustered):
+    if clustered:
+        cells.obs["prommt_cluster"] = cells.obs["label"]
     cells.write_h5ad(tmp_path / "cells.h5ad")
     nc.tl.nbtsne(cells, n_jobs=1, n_iter=20)
-    others = [ad.AnnData(x) for x in (cells.X.toarray().astype(int), cells.X.tocsc())]
+    others = [ad.AnnData(x, cells.obs) for x in (cells.X.toarray().astype(int), cells.X.tocsc())]
     for other in [*others, nc.read(tmp_path / "cells.h5ad", backed=True)]:
         nc.tl.nbtsne(other, n_jobs=3, n_iter=20)
         np.testing.assert_array_equal(other.obsm["X_nbtsne"], cells.obsm["X_nbtsne"])
@@ -97,6 +100,35 @@ def test_batches_mix_while_a_type_of_one_batch_stays_apart():
     assert agreement(cells[cells.obs["label"] != "type1"], "batch") < 0.7
 
 
+@pytest.mark.parametrize("count", [2, 10, 250])
+def test_arbitrary_groups_are_not_drawn_apart(count):
+    cells = nc.datasets.simulate_cells(1000, 1500, 1)
+    cells.obs["arbitrary"] = np.arange(cells.n_obs) % count
+    nc.tl.nbtsne(cells, groupby="arbitrary")
+    assert agreement(cells, "arbitrary") == pytest.approx(1 / count, abs=0.03)
+
+
+def test_a_continuum_cut_in_two_stays_whole():
+    cells = nc.datasets.simulate_cells(1000, 1500, 1, num_gradients=1)
+    cells.obs["half"] = cells.obs["position"] > 0
+    nc.tl.nbtsne(cells, groupby="half")
+    assert agreement(cells[cells.obs["position"].abs() < 0.1], "half") < 0.8
+
+
+def test_guidance_shows_siblings_that_principal_components_miss():
+    rng = np.random.default_rng(0)
+    label = np.minimum(np.arange(3000) // 100, 5)
+    means = np.tile(rng.lognormal(0, 0.5, 1000), (6, 1))
+    means[np.arange(50) // 10, np.arange(50)] *= 4
+    cells = ad.AnnData(rng.poisson(means[label] * rng.lognormal(0, 0.4, (3000, 1))))
+    cells.obs["label"] = label
+    shares = [
+        agreement(nc.tl.nbtsne(cells, groupby="label", guided=guided, copy=True)[label < 5])
+        for guided in (False, True)
+    ]
+    assert shares[1] > max(0.9, shares[0] + 0.05)
+
+
 def test_own_coordinates_and_start_are_used(cells):
     cells.obs["side"] = np.arange(cells.n_obs) % 2
     noise = np.random.default_rng(0).normal(size=(cells.n_obs, 3))
@@ -109,6 +141,8 @@ def test_own_coordinates_and_start_are_used(cells):
 def test_tiny_and_identical_cells_get_a_place(size, genes, identical, seed, data):
     counts = np.random.default_rng(seed).poisson(20, (1 if identical else size, genes)) + 1
     cells = ad.AnnData(sp.csr_matrix(np.broadcast_to(counts, (size, genes))))
+    if data.draw(st.booleans()):
+        cells.obs["prommt_cluster"] = [None, "a", "b"][-size:] + ["a"] * (size - 3)
     preset = data.draw(st.sampled_from(["standard", "paper"]))
     method = data.draw(st.sampled_from(["exact", "interpolated"]))
     nc.tl.nbtsne(cells, preset=preset, method=method, n_iter=5)

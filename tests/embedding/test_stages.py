@@ -46,8 +46,14 @@ def divergence(p, positions):
 
 
 def space(counts, depths, metric, components):
-    made = _core.CellSpace(borrow(counts), depths, _core.Metric[metric], components, 2, 0.1, 0, RUN)
-    return made.locate(borrow(counts), depths, RUN), made.paired
+    options, cells = _core.SpaceOptions(), _core.CellBlock(borrow(counts), depths, [])
+    options.metric, options.num_components, options.pseudocount = (
+        _core.Metric[metric],
+        components,
+        0.1,
+    )
+    made = _core.CellSpace(cells, options, None, RUN)
+    return made.locate(cells, RUN), made.paired
 
 
 @given(seeds, st.integers(2, 90), st.integers(1, 40), st.sampled_from(_core.Metric))
@@ -105,7 +111,9 @@ def test_variable_genes_are_those_that_differ_between_types():
     means[:200, planted] *= 8
     depths = rng.lognormal(0, 0.3, 400)
     counts = rng.poisson(means * depths[:, None])
-    np.testing.assert_array_equal(_core.variable_genes(borrow(counts), depths, 30, RUN), planted)
+    np.testing.assert_array_equal(
+        _core.variable_genes(_core.CellBlock(borrow(counts), depths, []), 30, RUN), planted
+    )
 
 
 @given(seeds, st.floats(1.5, 12), st.sampled_from([1e-4, 1, 1e4]))

@@ -26,7 +26,7 @@ def fit(counts, groups=(), run=None, depths=None, **settings):
     for name, value in settings.items():
         setattr(options, name, value)
     depths = np.ones(len(counts)) if depths is None else depths
-    cells = _core.FactorCells(borrow(counts), depths, groups)
+    cells = _core.CellBlock(borrow(counts), depths, groups)
     return _core.LatentFactors(cells, options, run or execution(2))
 
 
@@ -139,7 +139,9 @@ def test_rank_correlations_match_scipy_with_ties(seed, size, mean):
     rng = np.random.default_rng(seed)
     counts, depths = rng.poisson(mean, (size, 6)), rng.choice([0.5, 1, 2], size)
     values = rng.integers(5, size=size)
-    found = _core.rank_correlations(borrow(counts), depths, values, execution(2))
+    found = _core.rank_correlations(
+        _core.CellBlock(borrow(counts), depths, []), values, execution(2)
+    )
     expected = [spearmanr(gene / depths, values).statistic for gene in counts.T]
     np.testing.assert_allclose(found, expected, atol=1e-12)
 

@@ -5,7 +5,7 @@
 // `nbtsne` does everything. Its stages are open too, for counts that come in blocks, or for
 // neighbours found elsewhere:
 //
-//   variable_genes -> CellSpace -> find_neighbours -> calibrate -> Tsne
+//   variable_genes -> (GroupProfiles) -> CellSpace -> find_neighbours -> calibrate -> Tsne
 //
 // Bad arguments throw `std::invalid_argument`.
 
@@ -13,7 +13,7 @@
 #include <memory>
 #include <vector>
 
-#include "neurocensus/counts.hpp"
+#include "neurocensus/cell_block.hpp"
 #include "neurocensus/execution.hpp"
 
 namespace neurocensus {
@@ -37,6 +37,10 @@ struct SpaceOptions {
   /// Added to x in the negative binomial metric. This is Anscombe's value; the article has 0.1.
   double pseudocount = 0.375;
   std::uint64_t seed = 0;
+
+  [[nodiscard]] bool can_use_groups() const {
+    return metric == Metric::negative_binomial && num_components > 0;
+  }
 };
 
 /// Borrowed coordinates, one row per cell.
@@ -50,33 +54,47 @@ struct PointsView {
 };
 
 /// Up to `count` genes that vary most beyond counting noise, in increasing order.
-///
-/// Here and below, `depths` holds each cell's total count divided by the mean total.
-[[nodiscard]] std::vector<std::int32_t> variable_genes(const CountsView& counts,
-                                                       const std::vector<double>& depths,
-                                                       std::int64_t count,
+[[nodiscard]] std::vector<std::int32_t> variable_genes(const CellBlock& cells, std::int64_t count,
                                                        const Execution& execution = {});
+
+/// Sums of variance-stabilised counts over each group. Cells may be added in blocks of any size.
+struct GroupProfiles {
+  GroupProfiles(std::int64_t group_count, std::int64_t gene_count);
+  void add(const CellBlock& cells, const SpaceOptions& options = {},
+           const Execution& execution = {});
+
+  std::int64_t num_genes;
+  std::vector<double> sums;  ///< Groups x genes.
+  std::vector<double> sizes;
+};
+
+namespace embedding {
+struct Projection;
+}
 
 /// Turns counts into the coordinates in which neighbours are sought.
 class CellSpace {
  public:
   /// Learns the principal components, if any, from `sample`. Some 30,000 cells are plenty.
-  CellSpace(const CountsView& sample, const std::vector<double>& depths,
-            const SpaceOptions& options = {}, const Execution& execution = {});
+  ///
+  /// Principal components miss small groups that differ in few genes. `profiles` of all the cells
+  /// add up to 200 axes along which the groups' means differ. Each cell is measured against means
+  /// that leave it out, so groups that do not really differ are not drawn apart.
+  explicit CellSpace(const CellBlock& sample, const SpaceOptions& options = {},
+                     const GroupProfiles* profiles = nullptr, const Execution& execution = {});
 
   [[nodiscard]] std::int64_t num_dimensions() const;
   [[nodiscard]] bool paired() const;  ///< See `PointsView`.
 
-  /// Cells x `num_dimensions()` coordinates for any cells with the sample's genes.
-  [[nodiscard]] std::vector<float> locate(const CountsView& counts,
-                                          const std::vector<double>& depths,
+  /// Cells x `num_dimensions()` coordinates for any cells with the sample's genes. Each must have
+  /// the group under which it was added to the profiles, or none if it was not.
+  [[nodiscard]] std::vector<float> locate(const CellBlock& cells,
                                           const Execution& execution = {}) const;
 
  private:
   SpaceOptions options_;
   std::int64_t num_genes_;
-  std::vector<float> axes_;
-  std::vector<float> centre_;
+  std::shared_ptr<const embedding::Projection> projection_;
 };
 
 struct NeighbourOptions {
@@ -161,8 +179,8 @@ class Tsne {
 struct NbtsneOptions {
   std::vector<std::int32_t> genes;  ///< Empty chooses `num_genes` by `variable_genes`.
   std::int64_t num_genes = 2000;
-  /// Each cell's cluster, numbered from 0 in the tree's leaf order, for the circular start. Empty
-  /// starts from principal components.
+  /// Each cell's cluster, numbered from 0 in the tree's leaf order, for the circular start and
+  /// the axes between clusters. Empty uses principal components for both.
   std::vector<std::int32_t> clusters;
   double perplexity = 15;  ///< Effective neighbours per cell. Time and memory grow in step.
   SpaceOptions space;

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "neurocensus/counts.hpp"
+#include "neurocensus/cell_block.hpp"
 #include "neurocensus/execution.hpp"
 
 namespace neurocensus {
@@ -23,15 +23,6 @@ struct FactorOptions {
   int max_iterations = 200;
   double tolerance = 1e-4;  ///< Stops when an iteration gains less, in nats per cell.
   std::uint64_t seed = 0;
-};
-
-/// Cells to be fitted or scored. The counts are borrowed for the call.
-struct FactorCells {
-  CountsView counts;
-  std::vector<double> depths;  ///< Each cell's total count divided by the mean total.
-  /// Each cell's group, from 0. Groups have their own intercepts, which leaves the factors to
-  /// describe variation within them. Empty is one group.
-  std::vector<std::int32_t> groups;
 };
 
 struct FactorModel {
@@ -52,17 +43,19 @@ struct LatentFactors {
 };
 
 /// Fits by alternating damped Newton steps. Time grows with cells x genes, memory with non-zeros.
-[[nodiscard]] LatentFactors fit_factors(const FactorCells& cells, const FactorOptions& options = {},
+///
+/// Every cell needs a group. Groups have their own intercepts, which leaves the factors to describe
+/// variation within them.
+[[nodiscard]] LatentFactors fit_factors(const CellBlock& cells, const FactorOptions& options = {},
                                         const Execution& execution = {});
 
 /// The best factors, cells x factors, for any cells with the model's genes and groups.
-[[nodiscard]] std::vector<double> score_factors(const FactorModel& model, const FactorCells& cells,
+[[nodiscard]] std::vector<double> score_factors(const FactorModel& model, const CellBlock& cells,
                                                 const Execution& execution = {});
 
 /// Each gene's Spearman correlation, across cells, between count/depth and `values`. NaN for a
 /// gene that does not vary.
-[[nodiscard]] std::vector<double> rank_correlations(const CountsView& counts,
-                                                    const std::vector<double>& depths,
+[[nodiscard]] std::vector<double> rank_correlations(const CellBlock& cells,
                                                     const std::vector<double>& values,
                                                     const Execution& execution = {});
 

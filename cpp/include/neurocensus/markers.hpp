@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "neurocensus/counts.hpp"
+#include "neurocensus/cell_block.hpp"
 #include "neurocensus/execution.hpp"
 
 namespace neurocensus {
@@ -15,10 +15,8 @@ namespace neurocensus {
 struct GroupMoments {
   GroupMoments(std::int64_t group_count, std::int64_t gene_count);
 
-  /// `depths` holds each cell's total count divided by the mean total. Cells whose group is
-  /// negative are left out.
-  void add(const CountsView& counts, const std::vector<double>& depths,
-           const std::vector<std::int32_t>& groups, const Execution& execution = {});
+  /// Cells with no group are left out.
+  void add(const CellBlock& block, const Execution& execution = {});
 
   std::int64_t num_genes;
   std::vector<double> cells;     ///< In each group.

@@ -6,10 +6,10 @@
 
 namespace neurocensus {
 
-std::vector<std::int32_t> variable_genes(const CountsView& counts,
-                                         const std::vector<double>& depths, std::int64_t count,
+std::vector<std::int32_t> variable_genes(const CellBlock& cells, std::int64_t count,
                                          const Execution& execution) {
   using namespace embedding;
+  const auto& [counts, depths, groups] = cells;
   check_depths(depths, counts.num_cells);
   require(count > 0, "The number of genes must be positive.");
   const SpaceOptions model;

@@ -12,17 +12,20 @@ namespace {
 constexpr std::int64_t sample_size = 30000;
 constexpr std::int64_t block_size = 16384;
 
-/// Some cells' counts of some genes, and those cells' depths.
+/// Some cells' counts of some genes, and those cells' depths and clusters.
 struct Block {
   SparseRows counts;
   std::vector<double> depths;
+  std::vector<std::int32_t> groups;
+
+  [[nodiscard]] CellBlock view() const { return {counts.view(), depths, groups}; }
 };
 
 /// The cells that have counts, numbered from 0.
 class Cells {
  public:
-  Cells(const CountsView& counts, const Runner& runner)
-      : reader_(counts), totals_(counts.num_cells) {
+  Cells(const CountsView& counts, const std::vector<std::int32_t>& clusters, const Runner& runner)
+      : reader_(counts), clusters_(clusters), totals_(counts.num_cells) {
     for_cells(reader_, sequence(counts.num_cells), runner, [&](std::int64_t i, Row row, int) {
       totals_[i] = std::accumulate(row.values, row.values + row.size, 0.0);
     });
@@ -55,23 +58,42 @@ class Cells {
       }
       block.counts.offsets.push_back(length(block.counts.values));
       block.depths.push_back(totals_[kept_[cell]] / mean_total_);
+      if (!clusters_.empty()) block.groups.push_back(clusters_[kept_[cell]]);
     }
     return block;
   }
 
+  /// Calls `visit` with all the cells, a block at a time.
+  void scan(const std::vector<std::int32_t>& genes,
+            const std::function<void(const CellBlock&)>& visit) const {
+    for (std::int64_t first = 0; first < size(); first += block_size) {
+      std::vector<std::int32_t> range(std::min(block_size, size() - first));
+      std::iota(range.begin(), range.end(), static_cast<std::int32_t>(first));
+      visit(read(range, genes).view());
+    }
+  }
+
+  [[nodiscard]] std::int64_t num_clusters() const {
+    return clusters_.empty()
+               ? 0
+               : std::int64_t{1} + *std::max_element(clusters_.begin(), clusters_.end());
+  }
+
+  /// Each cell's place round the circle.
+  [[nodiscard]] std::vector<double> turns() const {
+    const auto count = static_cast<double>(num_clusters());
+    std::vector<double> result(size());
+    for (std::int64_t i = 0; i < size(); ++i) result[i] = clusters_[kept_[i]] / count;
+    return result;
+  }
+
  private:
   RowReader reader_;
+  const std::vector<std::int32_t>& clusters_;
   std::vector<double> totals_;
   std::vector<std::int32_t> kept_;
   double mean_total_ = 0;
 };
-
-std::vector<double> turns_of(const Cells& cells, const std::vector<std::int32_t>& clusters) {
-  const double count = 1.0 + std::max(0, *std::max_element(clusters.begin(), clusters.end()));
-  std::vector<double> turns(cells.size());
-  for (std::int64_t i = 0; i < cells.size(); ++i) turns[i] = clusters[cells.original(i)] / count;
-  return turns;
-}
 
 }  // namespace
 }  // namespace embedding
@@ -83,33 +105,35 @@ CellMap nbtsne(const CountsView& counts, const NbtsneOptions& options, const Exe
   require(options.perplexity >= 1 && options.perplexity <= 1000,
           "perplexity must be between 1 and 1000.");
   const std::uint64_t seed = options.tsne.seed;
-  const Cells cells(counts, Runner(execution));
+  const Cells cells(counts, options.clusters, Runner(execution));
   const std::vector<std::int32_t> sampled = spaced_sample(cells.size(), sample_size, seed);
   std::vector<std::int32_t> genes = options.genes;
   if (genes.empty()) {
-    const Block whole = cells.read(sampled, sequence(counts.num_genes));
-    genes = variable_genes(whole.counts.view(), whole.depths, options.num_genes, execution);
+    genes = variable_genes(cells.read(sampled, sequence(counts.num_genes)).view(),
+                           options.num_genes, execution);
   }
   const Block sample = cells.read(sampled, genes);
-  const CellSpace space(sample.counts.view(), sample.depths, options.space, execution);
-
+  const bool guided = cells.num_clusters() > 0 && options.space.can_use_groups();
+  GroupProfiles profiles(guided ? cells.num_clusters() : 0, sample.counts.num_columns);
+  if (guided) {
+    cells.scan(genes,
+               [&](const CellBlock& block) { profiles.add(block, options.space, execution); });
+  }
+  const CellSpace space(sample.view(), options.space, guided ? &profiles : nullptr, execution);
   std::vector<float> values;
   values.reserve(cells.size() * space.num_dimensions());
-  for (std::int64_t first = 0; first < cells.size(); first += block_size) {
-    std::vector<std::int32_t> range(std::min(block_size, cells.size() - first));
-    std::iota(range.begin(), range.end(), static_cast<std::int32_t>(first));
-    const Block block = cells.read(range, genes);
-    const std::vector<float> located = space.locate(block.counts.view(), block.depths, execution);
+  cells.scan(genes, [&](const CellBlock& block) {
+    const std::vector<float> located = space.locate(block, execution);
     values.insert(values.end(), located.begin(), located.end());
-  }
+  });
   const PointsView points{values.data(), cells.size(), space.num_dimensions(), space.paired()};
 
   NeighbourOptions search;
   search.num_neighbours = static_cast<int>(std::ceil(3 * options.perplexity));
   search.seed = seed;
   Tsne tsne(calibrate(find_neighbours(points, search, execution), options.perplexity, execution),
-            options.clusters.empty() ? principal_start(points, seed, execution)
-                                     : circle_start(turns_of(cells, options.clusters), seed),
+            cells.num_clusters() < 3 ? principal_start(points, seed, execution)
+                                     : circle_start(cells.turns(), seed),
             options.tsne, execution);
   tsne.run(-1, execution);
 

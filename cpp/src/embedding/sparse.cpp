@@ -17,6 +17,21 @@ void check_depths(const std::vector<double>& depths, std::int64_t num_cells) {
           "Depths must be positive. Leave out cells that have no counts.");
 }
 
+std::vector<std::int32_t> checked_groups(const CellBlock& cells) {
+  check_depths(cells.depths, cells.counts.num_cells);
+  if (cells.groups.empty()) return std::vector<std::int32_t>(cells.counts.num_cells);
+  require(length(cells.groups) == cells.counts.num_cells, "There must be one group for each cell.");
+  return cells.groups;
+}
+
+std::size_t table_size(std::int64_t num_groups, std::int64_t num_genes) {
+  constexpr std::int64_t limit = 200000000;
+  require(num_groups >= 0 && num_genes >= 0 &&
+              num_groups <= limit / std::max<std::int64_t>(num_genes, 1),
+          "Groups x genes must be at most 200 million. Use fewer groups, or fewer genes.");
+  return num_groups * num_genes;
+}
+
 void check_dispersion(double dispersion) {
   require(dispersion >= 1e-3 && dispersion <= 1e6, "dispersion must be between 0.001 and 1e6.");
 }

@@ -21,6 +21,12 @@ inline void require(bool condition, const char* message) {
 /// Throws unless there is one positive, finite depth per cell.
 void check_depths(const std::vector<double>& depths, std::int64_t num_cells);
 
+/// Checks the depths too, and returns a group for each cell.
+std::vector<std::int32_t> checked_groups(const CellBlock& cells);
+
+/// Groups x genes, unless that is too many.
+std::size_t table_size(std::int64_t num_groups, std::int64_t num_genes);
+
 /// Throws unless r is in the range where single precision holds.
 void check_dispersion(double dispersion);
 
@@ -108,6 +114,27 @@ void for_cells(const RowReader& reader, const std::vector<std::int32_t>& cells,
   runner.for_ranges(length(cells), 64, [&](std::int64_t begin, std::int64_t end, int thread) {
     for (std::int64_t i = begin; i < end; ++i) {
       body(i, reader.read(cells[i], buffers[thread]), thread);
+    }
+  });
+}
+
+/// Calls `body(group, cell, row, transformed)` for each cell that has a group. Groups run in
+/// parallel and their cells in order, so sums depend neither on threads nor on blocks.
+template <class Body>
+void for_groups(const CellBlock& cells, std::int64_t num_groups, std::int64_t num_genes,
+                const Transform& transform, const Runner& runner, const Body& body) {
+  require(cells.counts.num_genes == num_genes, "The counts must have the stated genes.");
+  const RowReader reader(cells.counts);
+  const Grouping grouping(checked_groups(cells), num_groups);
+  runner.for_each(num_groups, [&](std::int64_t group, int) {
+    RowReader::Buffer buffer;
+    std::vector<float> values(num_genes);
+    for (std::int64_t i = grouping.offsets[group]; i < grouping.offsets[group + 1]; ++i) {
+      runner.poll();
+      const std::int32_t cell = grouping.items[i];
+      const Row row = reader.read(cell, buffer);
+      transform_row(row, cells.depths[cell], transform, values.data());
+      body(group, cell, row, values.data());
     }
   });
 }

@@ -25,10 +25,10 @@ void visit_ranks(std::vector<std::pair<Value, std::int32_t>>& pairs, std::int64_
 
 }  // namespace
 
-std::vector<double> rank_correlations(const CountsView& counts, const std::vector<double>& depths,
-                                      const std::vector<double>& values,
+std::vector<double> rank_correlations(const CellBlock& cells, const std::vector<double>& values,
                                       const Execution& execution) {
   using namespace embedding;
+  const auto& [counts, depths, groups] = cells;
   const std::int64_t size = counts.num_cells;
   check_depths(depths, size);
   require(length(values) == size &&

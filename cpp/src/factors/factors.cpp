@@ -29,13 +29,11 @@ void check(const FactorOptions& options) {
   require(options.tolerance >= 0, "tolerance must not be negative.");
 }
 
-std::vector<std::int32_t> checked_groups(const FactorCells& cells) {
-  check_depths(cells.depths, cells.counts.num_cells);
-  if (cells.groups.empty()) return std::vector<std::int32_t>(cells.counts.num_cells);
-  require(length(cells.groups) == cells.counts.num_cells &&
-              *std::min_element(cells.groups.begin(), cells.groups.end()) >= 0,
-          "There must be one group, numbered from 0, for each cell.");
-  return cells.groups;
+std::vector<std::int32_t> required_groups(const CellBlock& cells) {
+  std::vector<std::int32_t> groups = checked_groups(cells);
+  require(std::all_of(groups.begin(), groups.end(), [](std::int32_t k) { return k >= 0; }),
+          "Every cell must have a group, numbered from 0.");
+  return groups;
 }
 
 /// Rotates the rows of both alike, so that those of the first are orthogonal, longest first.
@@ -79,9 +77,9 @@ class CellFitter {
 /// The alternating fit. Cells are held in order of their group.
 class Fit {
  public:
-  Fit(const FactorCells& cells, const FactorOptions& options, const Runner& runner)
+  Fit(const CellBlock& cells, const FactorOptions& options, const Runner& runner)
       : runner_(runner),
-        groups_(checked_groups(cells)),
+        groups_(required_groups(cells)),
         grouping_(groups_, 1 + std::int64_t{*std::max_element(groups_.begin(), groups_.end())}),
         model_{options, cells.counts.num_genes, grouping_.num_groups(), {}, {}} {
     const RowReader reader(cells.counts);
@@ -246,7 +244,7 @@ class Fit {
 }  // namespace
 }  // namespace factors
 
-LatentFactors fit_factors(const FactorCells& cells, const FactorOptions& options,
+LatentFactors fit_factors(const CellBlock& cells, const FactorOptions& options,
                           const Execution& execution) {
   factors::check(options);
   embedding::require(cells.counts.num_cells > 0 && cells.counts.num_genes > 0,
@@ -255,12 +253,12 @@ LatentFactors fit_factors(const FactorCells& cells, const FactorOptions& options
   return factors::Fit(cells, options, runner).run();
 }
 
-std::vector<double> score_factors(const FactorModel& model, const FactorCells& cells,
+std::vector<double> score_factors(const FactorModel& model, const CellBlock& cells,
                                   const Execution& execution) {
   using namespace embedding;
   const FactorOptions& options = model.options;
   factors::check(options);
-  const std::vector<std::int32_t> groups = factors::checked_groups(cells);
+  const std::vector<std::int32_t> groups = factors::required_groups(cells);
   require(length(model.weights) == model.num_genes * options.num_factors &&
               length(model.intercepts) == model.num_genes * model.num_groups,
           "The model's tables do not match its numbers of genes, factors and groups.");

@@ -11,19 +11,11 @@ namespace neurocensus {
 namespace {
 
 using embedding::length;
-using embedding::require;
+using embedding::table_size;
 
 /// Without it a slight shift in an abundant gene, or a stray count in a tiny group, would outrank a
 /// gene that is switched on.
 constexpr double variance_floor = 0.25;
-
-std::size_t table_size(std::int64_t num_groups, std::int64_t num_genes) {
-  constexpr std::int64_t limit = 200000000;
-  require(num_groups >= 0 && num_genes >= 0 &&
-              num_groups <= limit / std::max<std::int64_t>(num_genes, 1),
-          "Groups x genes must be at most 200 million. Use fewer groups, or fewer genes.");
-  return num_groups * num_genes;
-}
 
 }  // namespace
 
@@ -35,37 +27,23 @@ GroupMoments::GroupMoments(std::int64_t group_count, std::int64_t gene_count)
   cells.resize(group_count);
 }
 
-void GroupMoments::add(const CountsView& counts, const std::vector<double>& depths,
-                       const std::vector<std::int32_t>& groups, const Execution& execution) {
-  embedding::check_depths(depths, counts.num_cells);
-  require(counts.num_genes == num_genes && length(groups) == counts.num_cells,
-          "The counts must have the stated genes, and one group for each cell.");
-  const RowReader reader(counts);
-  const embedding::Grouping grouping(groups, length(cells));
-  const embedding::Transform logarithm = [](double x) { return portable::log(1 + x); };
-  const Runner runner(execution);
-  runner.for_each(length(cells), [&](std::int64_t k, int) {
-    RowReader::Buffer buffer;
-    std::vector<float> logs(num_genes);
-    for (std::int64_t place = grouping.offsets[k]; place < grouping.offsets[k + 1]; ++place) {
-      runner.poll();
-      const std::int32_t cell = grouping.items[place];
-      const Row row = reader.read(cell, buffer);
-      embedding::transform_row(row, depths[cell], logarithm, logs.data());
-      const double scale = 1 / depths[cell];
-      for (std::int64_t i = 0; i < row.size; ++i) {
-        const std::int64_t entry = k * num_genes + row.genes[i];
-        const double x = row.values[i] * scale;
-        const double y = logs[i];
-        detected[entry] += 1;
-        sums[entry] += x;
-        squares[entry] += x * x;
-        log_sums[entry] += y;
-        log_squares[entry] += y * y;
-      }
+void GroupMoments::add(const CellBlock& block, const Execution& execution) {
+  const auto add_cell = [&](std::int64_t group, std::int32_t cell, Row row, const float* logs) {
+    const double scale = 1 / block.depths[cell];
+    for (std::int64_t i = 0; i < row.size; ++i) {
+      const std::int64_t entry = group * num_genes + row.genes[i];
+      const double x = row.values[i] * scale;
+      const double y = logs[i];
+      detected[entry] += 1;
+      sums[entry] += x;
+      squares[entry] += x * x;
+      log_sums[entry] += y;
+      log_squares[entry] += y * y;
     }
-    cells[k] += static_cast<double>(grouping.size(k));
-  });
+    ++cells[group];
+  };
+  const auto logarithm = [](double x) { return portable::log(1 + x); };
+  embedding::for_groups(block, length(cells), num_genes, logarithm, Runner(execution), add_cell);
 }
 
 MarkerEffects marker_effects(const GroupMoments& moments, const Execution& execution) {

@@ -12,7 +12,6 @@ from anndata import AnnData
 from neurocensus import _core
 from neurocensus.cells import inputs
 from neurocensus.cells.annotations import CLUSTER, check_whole, choose, leaf_order, result_keys
-from neurocensus.cells.borrow import borrow
 from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback
@@ -39,6 +38,7 @@ class MapOptions:
     n_components: int | None = None
     perplexity: float = 15
     groupby: str = CLUSTER
+    guided: bool = True
     batch_key: str | None = None
     use_rep: str | None = None
     n_iter: int = 500
@@ -74,6 +74,7 @@ def nbtsne(
     perplexity: float = 15,
     init: Literal["tree", "pca"] | np.ndarray | None = None,
     groupby: str = CLUSTER,
+    guided: bool = True,
     batch_key: str | None = None,
     use_rep: str | None = None,
     n_iter: int = 500,
@@ -104,12 +105,16 @@ def nbtsne(
     metric
         Negative binomial, or the article's comparisons: Euclidean, plain or after ln(1 + x).
     n_components
-        Principal components kept; 0 for no denoising. By default 50, or one per cluster up to 100.
+        Principal components kept; 0 for no denoising. By default 50, or 20 beside guided axes.
     perplexity
         The effective number of neighbours. Time and memory grow in step with it.
     init
         ``"tree"`` puts the groups of ``groupby`` round a circle in leaf order, and is the default
         once they exist. Otherwise ``"pca"``, or a cells x 2 array.
+    guided
+        When denoising, add the axes along which the groups of ``groupby`` differ, if they exist.
+        Principal components alone miss rare siblings. Each cell is measured against means that
+        leave it out, so arbitrary groups are not drawn apart.
     batch_key
         Column of ``obs`` whose shifts, measured within the groups of ``groupby``, are removed.
     use_rep
@@ -129,6 +134,7 @@ def nbtsne(
         n_components,
         perplexity,
         groupby,
+        guided,
         batch_key,
         use_rep,
         n_iter,
@@ -158,9 +164,13 @@ def map_cells(
     num_groups = 0 if groups is None else len(groups.categories)
     if init is None:
         init = "tree" if num_groups > 2 else "pca"
+    denoised = options.n_components or (options.n_components is None and options.preset != "paper")
+    guided = (
+        options.guided and num_groups > 0 and options.metric == "nb" and options.use_rep is None
+    )
+    options = replace(options, guided=bool(guided and denoised))
     if options.n_components is None:
-        count = 0 if options.preset == "paper" else min(max(num_groups, 50), 100)
-        options = replace(options, n_components=count)
+        options = replace(options, n_components=(20 if guided else 50) if denoised else 0)
     batches = inputs.batches(adata, options.batch_key)
     start = _fixed_start(data, init, options.groupby, seed)
 
@@ -168,7 +178,7 @@ def map_cells(
         if batches is not None and options.n_components == 0 and options.metric == "nb":
             raise InputError("batch_key needs denoising. Set n_components, or omit the preset.")
         columns = _choose_genes(data, genes, options)
-        points, paired = _locate(data, columns, options)
+        points, paired = _locate(data, columns, groups if options.guided else None, options)
     else:
         columns, paired = np.zeros(0, int), False
         points = np.asarray(choose("use_rep", options.use_rep, adata.obsm), "f4")[data.cells]
@@ -219,8 +229,8 @@ def _choose_genes(
         return data.find_genes(genes)
     if genes == "variable":
         rows = _sample(data, data.genes, options.random_state)
-        counts, count = borrow(data.read(rows)), 150 if paper else _VARIABLE_GENES
-        return data.genes[_core.variable_genes(counts, data.depths[rows], count, data.execution)]
+        sample, count = data.lend(rows, data.read(rows)), 150 if paper else _VARIABLE_GENES
+        return data.genes[_core.variable_genes(sample, count, data.execution)]
     if genes == "selected" and not len(selected):
         raise InputError("No gene is selected in var['prommt_selected']. Run nc.tl.cluster first.")
     return choose("genes", genes, {"variable": selected, "selected": selected, "all": data.genes})
@@ -233,19 +243,20 @@ def _sample(data: Selection, genes: np.ndarray, seed: int) -> np.ndarray:
     return data.sample(min(_SAMPLED_CELLS, affordable), seed)
 
 
-def _locate(data: Selection, genes: np.ndarray, options: MapOptions) -> tuple[np.ndarray, bool]:
+def _locate(
+    data: Selection, genes: np.ndarray, groups: pd.Categorical | None, options: MapOptions
+) -> tuple[np.ndarray, bool]:
     """Every cell's coordinates, and whether they are paired for the article's divergence."""
+    settings, run = _core.SpaceOptions(), data.execution
+    settings.metric, settings.num_components = _METRICS[options.metric], options.n_components or 0
+    settings.pseudocount, settings.seed = _PSEUDOCOUNTS[options.preset], options.random_state
+    profiles, codes = None, None
+    if groups is not None:
+        profiles, codes = _core.GroupProfiles(len(groups.categories), len(genes)), groups.codes
+        for rows, counts in data.blocks(genes=genes, stage="Averaging clusters"):
+            profiles.add(data.lend(rows, counts, codes), settings, run)
     rows = _sample(data, genes, options.random_state)
-    space = _core.CellSpace(
-        borrow(data.read(rows, genes)),
-        data.depths[rows],
-        _METRICS[options.metric],
-        options.n_components or 0,
-        2,
-        _PSEUDOCOUNTS[options.preset],
-        options.random_state,
-        data.execution,
-    )
+    space = _core.CellSpace(data.lend(rows, data.read(rows, genes), codes), settings, profiles, run)
     if len(data) * space.num_dimensions > _MAX_COORDINATES:
         raise InputError(
             f"{len(data):,} cells x {space.num_dimensions:,} coordinates are more than the "
@@ -253,7 +264,7 @@ def _locate(data: Selection, genes: np.ndarray, options: MapOptions) -> tuple[np
         )
     points = np.empty((len(data), space.num_dimensions), "f4")
     for rows, counts in data.blocks(genes=genes, stage="Placing cells"):
-        points[rows] = space.locate(borrow(counts), data.depths[rows], data.execution)
+        points[rows] = space.locate(data.lend(rows, counts, codes), run)
     return points, space.paired
 
 

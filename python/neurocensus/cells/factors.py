@@ -11,7 +11,6 @@ from anndata import AnnData
 from neurocensus import _core
 from neurocensus.cells import inputs
 from neurocensus.cells.annotations import TYPE, check_whole, factor_values, result_keys
-from neurocensus.cells.borrow import borrow
 from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback
@@ -97,11 +96,8 @@ def fit_factors(
     groups = np.zeros(len(data), "i4") if groupby is None else data.labels(groupby).codes
     fitted = data.sample(max_cells, options.seed, groups, per_group=100)
     columns = _expressed_genes(data, fitted) if genes is None else data.find_genes(genes)
-
-    def cells(rows: np.ndarray, counts: object) -> _core.FactorCells:
-        return _core.FactorCells(borrow(counts), data.depths[rows], groups[rows])
-
-    fit = _core.LatentFactors(cells(fitted, data.read(fitted, columns)), options, data.execution)
+    sample = data.lend(fitted, data.read(fitted, columns), groups)
+    fit = _core.LatentFactors(sample, options, data.execution)
     if not fit.converged:
         message = f"The factors were still changing at max_iter={options.max_iterations}."
         warnings.warn(message, stacklevel=3)
@@ -109,7 +105,7 @@ def fit_factors(
     factors[fitted] = fit.factors()
     others = np.setdiff1d(np.arange(len(data)), fitted)
     for rows, counts in data.blocks(others, columns, "Scoring cells on the factors"):
-        factors[rows] = fit.score(cells(rows, counts), data.execution)
+        factors[rows] = fit.score(data.lend(rows, counts, groups), data.execution)
     weights = np.zeros((data.adata.n_vars, options.num_factors), "f4")
     weights[columns] = fit.weights()
     result = {
@@ -177,7 +173,7 @@ def factor_correlations(
 def _correlate(data: Selection, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     counts = data.read(rows)
     found = _core.rank_correlations(
-        borrow(counts), data.depths[rows], values[data.cells[rows]], data.execution
+        data.lend(rows, counts), values[data.cells[rows]], data.execution
     )
     seen = np.bincount(counts.indices, minlength=len(found))
     return np.where(seen >= _FEWEST_CELLS, found, np.nan)

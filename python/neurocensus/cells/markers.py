@@ -10,7 +10,6 @@ from anndata import AnnData
 from neurocensus import _core
 from neurocensus.cells import inputs
 from neurocensus.cells.annotations import CLUSTER, check_whole
-from neurocensus.cells.borrow import borrow
 from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
 
@@ -46,7 +45,7 @@ def measure(data: Selection, groupby: str, genes: np.ndarray | None = None) -> E
     genes = data.genes if genes is None else genes
     moments = _core.GroupMoments(len(groups.categories), len(genes))
     for rows, counts in data.blocks(genes=genes, stage="Measuring markers"):
-        moments.add(borrow(counts), data.depths[rows], groups.codes[rows], run)
+        moments.add(data.lend(rows, counts, groups.codes), run)
     sizes = moments.cells()[:, None]
     means = moments.sums() / sizes
     variances = np.maximum(moments.squares() - sizes * means**2, 0) / np.maximum(sizes - 1, 1)

@@ -8,8 +8,10 @@ import pandas as pd
 import scipy.sparse as sp
 from anndata import AnnData
 
+from neurocensus import _core
 from neurocensus.cells import inputs
 from neurocensus.cells.annotations import labels_of, suggest
+from neurocensus.cells.borrow import borrow
 from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
@@ -125,6 +127,13 @@ class Selection:
     def read(self, rows: np.ndarray, genes: np.ndarray | None = None) -> sp.csr_array:
         """The counts of a bounded number of rows."""
         return sp.vstack([counts for _, counts in self.blocks(rows, genes)], "csr")
+
+    def lend(
+        self, rows: np.ndarray, counts: sp.csr_array, groups: np.ndarray | None = None
+    ) -> _core.CellBlock:
+        """These rows' counts, for the core. ``groups`` has a code for every row."""
+        codes = np.empty(0) if groups is None else groups[rows]
+        return _core.CellBlock(borrow(counts), self.depths[rows], codes)
 
     def for_all_cells(self, values: np.ndarray) -> np.ndarray:
         """Values by row as values by cell, with NaN for the cells left out."""

@@ -1,0 +1,191 @@
+"""Maps and latent factors beside openTSNE and glmpca, on 2 threads.
+
+Usage (on Linux): PEERS_PYTHON=... python bench/embedding.py [SECTION ...] [--work DIR]
+
+The sections are labels, speed, factors and million. PEERS_PYTHON is an interpreter with scanpy,
+openTSNE, glmpca and numba. Atlases are simulated into the work folder unless they are there.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from sklearn.neighbors import NearestNeighbors
+
+import neurocensus as nc
+from neurocensus import _core
+from neurocensus.cells import embedding
+from neurocensus.cells.selection import select
+from neurocensus.execution import execution
+
+HERE = Path(__file__).parent
+SHARED = Path(os.environ.get("NEUROCENSUS_SHARED", HERE.parents[1] / "shared"))
+REAL = sorted(p for p in (SHARED / "data" / "cells").glob("*.h5ad") if "control" not in p.name)
+THREADS = 2
+PERPLEXITY = 15
+
+Rows = Iterator[list[object]]
+
+
+def peer(task: str, **arrays: object) -> dict[str, np.ndarray]:
+    """Run a function of embedding_peers.py."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "arrays.npz")
+        np.savez(path, **arrays)
+        script = HERE / "embedding_peers.py"
+        subprocess.run([os.environ["PEERS_PYTHON"], script, task, path], check=True)
+        return dict(np.load(path))
+
+
+def atlas(path: Path, *options: str) -> Path:
+    if not path.exists():
+        script = SHARED / "tools" / "make_atlas.py"
+        subprocess.run([os.environ["PEERS_PYTHON"], script, path, *options], check=True)
+    return path
+
+
+def agreement(positions: np.ndarray, labels: pd.Series) -> float:
+    """The share of each cell's 15 nearest neighbours on the map that have its label."""
+    near = NearestNeighbors(n_neighbors=15).fit(positions).kneighbors(return_distance=False)
+    codes = labels.cat.codes.to_numpy()
+    return float((codes[near] == codes[:, None]).mean())
+
+
+def mapped(adata: AnnData, **options: object) -> float:
+    nc.tl.nbtsne(adata, n_jobs=THREADS, **options)
+    return agreement(adata.obsm["X_nbtsne"], adata.obs["label"])
+
+
+def labels(_: Path) -> Rows:
+    yield ["Data", "openTSNE", "`nbtsne` alone", "After `cluster`", "Paper preset, both"]
+    table = []
+    for path in REAL:
+        adata = nc.read(path)
+        row = [agreement(peer("usual_map", path=str(path))["positions"], adata.obs["label"])]
+        row.append(mapped(adata))
+        for preset in "standard", "paper":
+            nc.tl.cluster(adata, preset=preset, rounds=10, n_jobs=THREADS)
+            row.append(mapped(adata, preset=preset))
+        table.append(row)
+        yield [path.stem, *(f"{share:.3f}" for share in row)]
+    yield ["Mean", *(f"{share:.3f}" for share in np.mean(table, axis=0))]
+
+
+def speed(work: Path) -> Rows:
+    adata, run = nc.read(atlas(work / "atlas100k.h5ad")), execution(THREADS)
+    start = time.perf_counter()
+    with select(adata, n_jobs=THREADS) as data:
+        options = embedding.MapOptions(n_components=50)
+        points, _ = embedding._locate(
+            data, embedding._choose_genes(data, None, options), None, options
+        )
+    preparing = time.perf_counter() - start
+
+    times = [time.perf_counter()]
+    neighbours = _core.find_neighbours(points, False, 3 * PERPLEXITY, 0, run)
+    graph = _core.calibrate(neighbours, PERPLEXITY, run)
+    times.append(time.perf_counter())
+    first = _core.principal_start(points, False, 0, run)
+    tsne = _core.Tsne(graph, first, _core.TsneOptions(), run)
+    tsne.run(-1, run)
+    times.append(time.perf_counter())
+    parts = {"values": graph.values, "cells": graph.cells, "offsets": graph.offsets}
+    theirs = peer("timed_map", points=points, perplexity=PERPLEXITY, **parts)
+
+    exact = _core.TsneOptions()
+    exact.repulsion = _core.Repulsion.exact
+    probes = np.arange(0, len(points), 100)
+    truth = (
+        NearestNeighbors(n_neighbors=3 * PERPLEXITY + 1).fit(points).kneighbors(points[probes])[1]
+    )
+    yield ["", "Neighbours, s", "Optimisation, s", "Both, s", "Recall", "KL divergence", "Labels"]
+    for name, seconds, found, positions in [
+        ("neurocensus", np.diff(times), neighbours.cells, tsne.positions()),
+        ("openTSNE", theirs["seconds"], theirs["neighbours"], theirs["positions"]),
+    ]:
+        found = found.reshape(len(points), -1)[probes]
+        recall = (truth[:, 1:, None] == found[:, None]).any(axis=2).mean()
+        divergence = _core.Tsne(graph, positions, exact, run).objective(run)[0]
+        shares = (
+            f"{recall:.3f}",
+            f"{divergence:.3f}",
+            f"{agreement(positions, adata.obs['label']):.3f}",
+        )
+        yield [name, *(f"{s:.1f}" for s in (*seconds, sum(seconds))), *shares]
+
+    nc.tl.cluster(adata, n_jobs=THREADS)
+    start = time.perf_counter()
+    nc.tl.nbtsne(adata, n_jobs=THREADS)
+    seconds, share = (
+        time.perf_counter() - start,
+        agreement(adata.obsm["X_nbtsne"], adata.obs["label"]),
+    )
+    print(
+        f"\nThe components took {preparing:.1f} s. After `cluster`, the whole of `nbtsne` takes "
+        f"{seconds:.1f} s, and labels agree at {share:.3f}."
+    )
+
+
+def factors(work: Path) -> Rows:
+    path = atlas(work / "gradient10k.h5ad", "--cells", "10000", "--types", "1", "--gradient")
+    gradient = nc.read(path)
+    nc.tl.latent_factors(gradient, n_jobs=THREADS)
+    found = abs(np.corrcoef(gradient.obsm["X_nbfactors"][:, 0], gradient.obs["position"])[0, 1])
+
+    adata = nc.read(SHARED / "data" / "cells" / "zheng_pbmc_facs.h5ad")
+    start = time.perf_counter()
+    nc.tl.latent_factors(adata, n_jobs=THREADS)
+    seconds, result = time.perf_counter() - start, adata.uns["nbfactors"]
+    yield ["", "Seconds", "Iterations"]
+    yield ["neurocensus", f"{seconds:.2f}", len(result["objective"])]
+    counts = adata[:, result["genes"]].X.toarray()
+    for family in "nb", "poi":
+        theirs = peer("glm_factor", counts=counts, family=family)
+        yield [f'glmpca, `fam="{family}"`', f"{theirs['seconds']:.2f}", theirs["iterations"]]
+    print(f"\n{counts.shape[1]} genes. On the gradient, the correlation is {found:.3f}.")
+
+
+def million(work: Path) -> Rows:
+    path = atlas(work / "atlas1m.h5ad", "--cells", "1000000")
+    with tempfile.TemporaryDirectory() as out:
+        options = "--out", out, "--report", "--threads", str(THREADS)
+        process = subprocess.Popen([sys.executable, "-m", "neurocensus", "cluster", path, *options])
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit("The run failed.")
+        timings = pd.read_json(Path(out, "run.json"), typ="series")["timings"]
+        positions = pd.read_csv(Path(out, "cells.csv"))[["x", "y"]].to_numpy()
+        yield ["Clustering, s", "Report, s", "Peak memory, GB", "report.html, MB", "Labels"]
+        yield [
+            *(f"{timings[stage]:.0f}" for stage in ("clustering", "reporting")),
+            f"{usage.ru_maxrss * 1024 / 1e9:.1f}",
+            f"{Path(out, 'report.html').stat().st_size / 1e6:.1f}",
+            f"{agreement(positions, nc.read(path, backed=True).obs['label']):.3f}",
+        ]
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (labels, speed, factors, million)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=list(sections))
+    parser.add_argument("--work", type=Path, default=HERE / "work")
+    args = parser.parse_args()
+    args.work.mkdir(exist_ok=True)
+    for name in args.sections:
+        print(f"\n## {name}\n")
+        for number, row in enumerate(sections[name](args.work)):
+            print("|", " | ".join(map(str, row)), "|", flush=True)
+            if not number:
+                print("|---" * len(row) + "|")
+
+
+if __name__ == "__main__":
+    main()
