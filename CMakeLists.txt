@@ -5,11 +5,18 @@ project(neurocensus VERSION ${version} LANGUAGES CXX)
 
 option(NEUROCENSUS_WERROR "Treat compiler warnings as errors" OFF)
 option(NEUROCENSUS_TESTS "Build the C++ tests (needs doctest)" OFF)
+option(NEUROCENSUS_INSTALL "Install the C++ library and its headers" ${PROJECT_IS_TOP_LEVEL})
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+# A project that includes this one may itself be built by scikit-build.
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  set(python_module ON)
+else()
+  set(python_module OFF)
+endif()
 
-if(SKBUILD)
+if(python_module)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   # Prefer the Eigen named in build-system.requires to the system's.
   execute_process(COMMAND "${Python_EXECUTABLE}" -c
@@ -20,17 +27,7 @@ endif()
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-function(neurocensus_configure target)
-  target_compile_features(${target} PUBLIC cxx_std_17)
-  target_include_directories(${target}
-    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include>
-    PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF
-    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-  # Fused multiply-adds round differently, so results would depend on the processor.
-  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno -Wall -Wextra
-    $<$<BOOL:${NEUROCENSUS_WERROR}>:-Werror>)
-endfunction()
+include(cmake/compiler.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/src/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/src/kernels/*.cpp)
@@ -43,22 +40,18 @@ target_link_libraries(neurocensus PRIVATE OpenMP::OpenMP_CXX $<BUILD_INTERFACE:E
 target_compile_definitions(neurocensus PRIVATE EIGEN_DONT_PARALLELIZE EIGEN_DONT_VECTORIZE)
 
 # The kernels are compiled once for each instruction set, and chosen at run time.
-set(instruction_sets baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND instruction_sets avx2 avx512)
-endif()
-set(flags_avx2 -mavx2)
-set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl)
-if(kernel_sources)
-  foreach(set IN LISTS instruction_sets)
-    add_library(neurocensus_${set} OBJECT ${kernel_sources})
-    neurocensus_configure(neurocensus_${set})
-    target_compile_options(neurocensus_${set} PRIVATE ${flags_${set}})
-    target_sources(neurocensus PRIVATE $<TARGET_OBJECTS:neurocensus_${set}>)
-  endforeach()
+foreach(set IN LISTS instruction_sets)
+  add_library(neurocensus_${set} OBJECT ${kernel_sources})
+  neurocensus_configure(neurocensus_${set})
+  target_compile_options(neurocensus_${set} PRIVATE ${flags_${set}})
+  target_sources(neurocensus PRIVATE $<TARGET_OBJECTS:neurocensus_${set}>)
+endforeach()
+
+if(NEUROCENSUS_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
-if(SKBUILD)
+if(python_module)
   find_package(pybind11 CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${binding_sources})
