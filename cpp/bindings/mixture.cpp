@@ -87,11 +87,6 @@ py::dict run_cluster(const CountSource& source, const Design& design, const Clus
 }
 
 void bind_inputs(py::module_& module) {
-  py::class_<Model>(module, "Model")
-      .def(py::init(&make_model), "fields"_a)
-      .def("fields", &model_fields)
-      .def("for_genes", &Model::for_genes, "source"_a)
-      .def(py::pickle(&model_fields, &make_model));
   py::class_<Design>(module, "Design")
       .def(py::init([](const Array<std::uint8_t>& gene_mask, const Array<std::uint8_t>& cell_mask,
                        const Array<std::int32_t>& batches) {
@@ -116,7 +111,7 @@ void bind_inputs(py::module_& module) {
       .def(py::init([](Preset preset, std::int32_t rounds, std::int32_t min_cells,
                        std::int32_t num_genes, std::uint64_t seed,
                        const Array<std::int32_t>& initial_labels, std::int64_t max_memory,
-                       std::function<void(const Checkpoint&)> save,
+                       const std::optional<std::function<void(const Checkpoint&)>>& save,
                        std::optional<Checkpoint> resume) {
              return ClusterOptions{preset,
                                    rounds,
@@ -125,14 +120,27 @@ void bind_inputs(py::module_& module) {
                                    seed,
                                    to_vector(initial_labels),
                                    max_memory,
-                                   std::move(save),
+                                   save.value_or(nullptr),
                                    std::move(resume)};
            }),
            "preset"_a, "rounds"_a, "min_cells"_a, "num_genes"_a, "seed"_a, "initial_labels"_a,
-           "max_memory"_a, "save"_a.none(), "resume"_a);
+           "max_memory"_a, "save"_a, "resume"_a);
 }
 
 }  // namespace
+
+void bind_model(py::module_& module) {
+  py::class_<Model>(module, "Model")
+      .def(py::init(&make_model), "fields"_a)
+      .def("fields", &model_fields)
+      .def(
+          "for_genes",
+          [](const Model& model, const Array<std::int32_t>& source) {
+            return model.for_genes(to_vector(source));
+          },
+          "source"_a)
+      .def(py::pickle(&model_fields, &make_model));
+}
 
 void bind_mixture(py::module_& module) {
   bind_inputs(module);

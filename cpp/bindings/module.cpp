@@ -7,6 +7,7 @@ void bind_embedding(pybind11::module_& module);
 void bind_factors(pybind11::module_& module);
 void bind_markers(pybind11::module_& module);
 void bind_connectivity(pybind11::module_& module);
+void bind_model(pybind11::module_& module);
 void bind_mixture(pybind11::module_& module);
 void bind_source(pybind11::module_& module);
 
@@ -17,6 +18,7 @@ PYBIND11_MODULE(_core, module) {
   bind_factors(module);
   bind_markers(module);
   bind_connectivity(module);
+  bind_model(module);  // Before the signatures that name it.
   bind_source(module);
   bind_mixture(module);
 }

@@ -10,10 +10,13 @@ namespace {
 
 using ProgressCallback = std::function<void(const std::string&, std::int64_t, std::int64_t)>;
 
-Execution make_execution(int num_threads, InstructionSet set, const ProgressCallback& progress) {
+Execution make_execution(int num_threads, InstructionSet set,
+                         const std::optional<ProgressCallback>& progress) {
   Execution execution{num_threads, set, {}, {}};
   if (progress) {
-    execution.progress = [progress](const Progress& p) { progress(p.stage, p.done, p.total); };
+    execution.progress = [report = *progress](const Progress& p) {
+      report(p.stage, p.done, p.total);
+    };
   }
   execution.cancelled = [] {
     const py::gil_scoped_acquire acquire;
@@ -65,7 +68,7 @@ void bind_runtime(py::module_& module) {
       .finalize();
   module.def("supported_instruction_sets", &supported_instruction_sets);
   py::class_<Execution>(module, "Execution")
-      .def(py::init(&make_execution), "num_threads"_a, "instruction_set"_a, "progress"_a.none())
+      .def(py::init(&make_execution), "num_threads"_a, "instruction_set"_a, "progress"_a)
       .def_property_readonly("num_threads",
                              [](const Execution& e) { return Runner(e).num_threads(); });
   py::class_<Counts>(module, "Counts")

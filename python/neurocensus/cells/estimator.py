@@ -137,7 +137,7 @@ class ProMMT(ClusterMixin, BaseEstimator):
             num_cells, num_genes = source.shape
             if reset:
                 self.n_features_in_ = num_genes
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
                 if names is not None:
                     self.feature_names_in_ = np.array(names, dtype=object)
             elif num_genes != self.n_features_in_ and (

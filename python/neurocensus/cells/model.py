@@ -21,8 +21,15 @@ from neurocensus.io.sheets import listing
 FORMAT = "neurocensus model"
 FORMAT_VERSION = 1
 
-_ARRAYS = ("priors", "means", "dispersions", "depth_weights", "batch_factors", "genes")
-_ARRAYS += ("misfit_limits",)
+_ARRAYS = (
+    "priors",
+    "means",
+    "dispersions",
+    "depth_weights",
+    "batch_factors",
+    "genes",
+    "misfit_limits",
+)
 _SCALARS = ("typical_depth", "rescale")
 _TEXT = ("gene_names", "gene_ids", "cluster_names", "batch_names")
 _MAX_VALUES = 2_000_000_000

@@ -152,5 +152,11 @@ def _add(*sums: sp.csr_array) -> sp.csr_array:
     return sum(sums[1:], sums[0])
 
 
-def _assign(block: sp.csr_array, model: _core.Model, *arguments: Any) -> dict[str, np.ndarray]:
-    return _open(block).assign(model, *arguments, execution(1))
+def _assign(
+    block: sp.csr_array,
+    model: _core.Model,
+    depths: np.ndarray,
+    batches: np.ndarray,
+    with_misfits: bool,
+) -> dict[str, np.ndarray]:
+    return _open(block).assign(model, depths, batches, with_misfits, execution(1))
