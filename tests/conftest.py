@@ -13,10 +13,21 @@ SHARED = Path(os.environ.get("NEUROCENSUS_SHARED", Path(__file__).parents[2] / "
 
 
 @pytest.fixture(scope="session")
-def shared():
+def require():
+    """Skip a test for want of something that pip does not install. In CI, fail it."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        return present
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def shared(require):
     """The folder of reference data and tools, which is not part of the project."""
-    if not (SHARED / "data").is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no reference data in {SHARED}")
+    require((SHARED / "data").is_dir(), f"no reference data in {SHARED}")
     return SHARED
 
 

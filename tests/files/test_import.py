@@ -276,9 +276,9 @@ def test_the_command_writes_a_table_that_reads_back(tmp_path, command):
 
 
 @pytest.fixture
-def sample(shared, tmp_path):
-    if not importlib.util.find_spec("iblatlas"):
-        pytest.skip("needs the Allen hierarchy: pip install --no-deps iblatlas")
+def sample(shared, require, tmp_path):
+    atlas = importlib.util.find_spec("iblatlas")
+    require(atlas, "needs the Allen hierarchy: pip install --no-deps iblatlas")
 
     def load(name, **options):
         row = ["m1", str(shared / "data/formats/tracing" / name), 10, "left"]

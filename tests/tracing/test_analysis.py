@@ -51,8 +51,8 @@ def test_the_page_holds_every_figure_and_fetches_nothing(awkward):
     assert not re.search(r"\b(nan|inf|None)\b", re.sub(r"base64,[^\"]*", "", page))
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_works_in_a_browser(awkward, tmp_path):
+def test_the_page_works_in_a_browser(awkward, require, tmp_path):
+    require(shutil.which("chromium"), "chromium is not installed")
     probe = """<script>addEventListener("load", () => {
       const box = document.querySelector("#table-fits input");
       box.value = "AREA_17";
