@@ -16,6 +16,8 @@ def declared(body, prefix=""):
             yield prefix + node.name, [a.arg for a in node.args.args if a.arg != "self"]
         elif isinstance(node, ast.Assign):
             yield prefix + node.targets[0].id, []
+        elif isinstance(node, ast.AnnAssign):
+            yield prefix + node.target.id, []
 
 
 def bound(owner, prefix=""):
