@@ -48,6 +48,15 @@ Counts sparse(std::int64_t num_cells, std::int64_t num_genes, bool by_cell, cons
           {values, indices, offsets}};
 }
 
+/// The core throws `std::invalid_argument` for bad input, and for nothing else.
+void as_input_error(std::exception_ptr error) {
+  try {
+    if (error) std::rethrow_exception(std::move(error));
+  } catch (const std::invalid_argument& bad) {
+    py::set_error(py::module_::import("neurocensus.errors").attr("InputError"), bad.what());
+  }
+}
+
 }  // namespace
 
 ArrayView borrow(const py::array& array) {
@@ -60,6 +69,7 @@ ArrayView borrow(const py::array& array) {
 
 void bind_runtime(py::module_& module) {
   using py::literals::operator""_a;
+  py::register_local_exception_translator(&as_input_error);
   py::native_enum<InstructionSet>(module, "InstructionSet", "enum.Enum")
       .value("best", InstructionSet::best)
       .value("baseline", InstructionSet::baseline)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from anndata import AnnData
 from neurocensus.cells import clustering, inputs, tree
 from neurocensus.cells.model import CellModel
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source
+from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
 
 PathLike = str | os.PathLike[str]
@@ -88,7 +90,10 @@ def cluster(
     ``uns["dendrogram_prommt_cluster"]``; and ``uns["prommt"]`` with ``params``, ``summary``,
     ``linkage`` and the tables ``clusters`` and ``pairs``.
     """
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
+    for path in (checkpoint, save_model):
+        if path is not None and not Path(path).parent.is_dir():
+            raise InputError(f"The folder of {path} does not exist.")
     options = clustering.Options(preset, rounds, min_cells, num_genes, random_state)
     design = describe(adata, batch_key, init, mask_var, restrict_to)
     opened = inputs.open_counts(
@@ -119,12 +124,13 @@ def describe(
     restrict_to: tuple[str, Sequence[str]] | None = None,
 ) -> dict[str, Any]:
     """The names, masks and labels that `clustering.cluster` takes."""
+    cell_mask = inputs.cell_mask(adata, restrict_to)
     chosen = np.atleast_1d([] if restrict_to is None else restrict_to[1]).astype(str)
     return {
         "gene_names": list(adata.var_names),
         "gene_ids": _gene_ids(adata),
         "gene_mask": inputs.gene_mask(adata, mask_var),
-        "cell_mask": inputs.cell_mask(adata, restrict_to),
+        "cell_mask": cell_mask,
         "batches": inputs.batches(adata, batch_key),
         "initial": None if init is None else inputs.groups(adata, init),
         "prefix": "-".join(chosen) + "," if len(chosen) else "",
@@ -195,7 +201,7 @@ def assign(
     knows keep their factors. Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``,
     ``_probability`` and ``_runner_up``. A cell that fits no cluster has only a runner-up.
     """
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     loaded = CellModel.load(model)
     with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
         cells = label(adata, source, loaded, batch_key, mask_var, n_jobs)

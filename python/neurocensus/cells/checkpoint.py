@@ -20,7 +20,9 @@ def save(path: Path, checkpoint: _core.Checkpoint) -> None:
         file.attrs.update({"format": FORMAT, "format_version": FORMAT_VERSION})
         file.attrs["fingerprint"] = np.uint64(checkpoint.fingerprint)
         for kind, arrays in {"integers": checkpoint.integers, "reals": checkpoint.reals}.items():
-            file.create_group(kind).update(arrays)
+            group = file.create_group(kind)
+            for name, array in arrays.items():
+                group.create_dataset(name, data=array, fletcher32=True)
 
 
 def load(path: Path) -> _core.Checkpoint | None:

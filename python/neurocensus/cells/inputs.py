@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from anndata.io import read_elem
 
 from neurocensus import _core
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source, open_source
@@ -50,15 +51,16 @@ def open_counts(
                 raise InputError("There is no X. Name the layer that holds the counts.")
             origin = Path(adata.uns["counts_on_disk"]["path"])
             store = stack.enter_context(stores.open_store(origin))
-            matrix = store[adata.uns["counts_on_disk"]["element"]]
-            _check_matches_file(adata, matrix, store)
+            element = adata.uns["counts_on_disk"]["element"]
+            _check_matches_file(adata, element, store)
+            matrix = store[element]
         if scheduler is not None:
             from neurocensus.cells.storage import distributed
 
             if not isinstance(origin, Path):
                 raise InputError("--scheduler needs one .h5ad file or Zarr store of counts.")
             stack.enter_context(distributed.connect(scheduler))
-            matrix = distributed.lazy_array(matrix)
+            matrix = distributed.lazy_array(origin, element, matrix)
         source = stack.enter_context(
             open_source(matrix, n_jobs=n_jobs, memory=memory, scratch=scratch)
         )
@@ -67,21 +69,40 @@ def open_counts(
         yield source
 
 
-def _check_matches_file(adata: AnnData, matrix: Any, store: Any) -> None:
+def _check_matches_file(adata: AnnData, element: str, store: Any) -> None:
     """Counts left on disk do not follow when the AnnData is subset or sorted."""
-    if stores.shape_of(matrix) != adata.shape or not _same_ends(adata.obs_names, store["obs"]):
+    var = store["raw/var" if element == "raw/X" else "var"]
+    if (
+        stores.shape_of(store[element]) != adata.shape
+        or _reordered(store["obs"], adata.obs_names)
+        or _reordered(var, adata.var_names, adata.var.get("gene_ids", adata.var_names))
+    ):
         raise InputError(
             "The cells or genes no longer match the counts on disk. Choose them with "
             "restrict_to and mask_var instead, or read the file without backed=True."
         )
 
 
-def _same_ends(names: pd.Index, obs: Any) -> bool:
-    stored = obs[obs.attrs["_index"]]
-    stored = stored if hasattr(stored, "shape") else stored["values"]
-    step = len(names) // 50 + 1
-    seen = [n.decode() if isinstance(n, bytes) else str(n) for n in stored[::step]]
-    return seen == list(names[::step]) or not set(seen) <= set(names)  # renaming is harmless
+def _reordered(frame: Any, *namings: Any) -> bool:
+    """Whether the names that differ from the file's have moved. Renaming is harmless."""
+    stored = np.asarray(read_elem(frame[frame.attrs["_index"]]), object)
+    for names in (np.asarray(naming, object) for naming in namings):
+        differ = stored != names
+        if 2 * pd.Index(stored[differ]).isin(names[differ]).sum() > differ.sum():
+            return True
+    return False
+
+
+def writable(adata: AnnData, copy: bool) -> AnnData:
+    """The AnnData that results go to. A copy of a backed one holds its counts in memory."""
+    if copy:
+        return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    if adata.isbacked and adata.is_view:
+        raise InputError(
+            "A view of a backed AnnData cannot take results. Pass copy=True, or pass the whole "
+            "AnnData and choose cells and genes with restrict_to and mask_var."
+        )
+    return adata
 
 
 def check_counts(source: Source, alternatives: Iterator[str] | tuple[()] = ()) -> None:
@@ -127,6 +148,8 @@ def cell_mask(adata: AnnData, restrict_to: tuple[str, Any] | None) -> np.ndarray
     """The cells in ``restrict_to``: a column of obs, and some of its values."""
     if restrict_to is None:
         return np.ones(adata.n_obs, bool)
+    if isinstance(restrict_to, str) or len(restrict_to) != 2:
+        raise InputError('restrict_to must be a column and its values, as in ("leiden", ["3"]).')
     labels = groups(adata, restrict_to[0])
     wanted = [str(value) for value in np.atleast_1d(restrict_to[1])]
     if unknown := [value for value in wanted if value not in labels.categories]:

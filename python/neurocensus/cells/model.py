@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -83,21 +84,22 @@ class CellModel:
                 len(model.types) == len(model.cluster_names) == num_clusters
                 and len(model.gene_names) == num_genes
                 and len(model.gene_ids) in (0, num_genes)
+                and len(fields["batch_factors"]) in (0, len(model.batch_names))
+                and np.isin(model.types, np.arange(num_clusters)).all()
             ):
                 raise InputError(f"{path} is damaged: its names do not match its means.")
             return model
 
     def match_genes(self, names: Sequence[str], ids: Sequence[str] = ()) -> np.ndarray:
-        """For each given gene, its place in the model or -1. Ids are tried before names."""
+        """For each given gene, its place in the model or -1. Ids are tried before names.
+
+        Exact names come before those that differ in case, which in flies are different genes.
+        """
         places = np.full(len(names), -1, np.int32)
-        for own, given in [
-            (self.gene_ids, ids),
-            (self.gene_ids, names),
-            (self.gene_names, ids),
-            (self.gene_names, names),
-        ]:
-            if len(own) and len(given):
-                found = _keys(own).get_indexer(_keys(given))
+        namings = product([self.gene_ids, self.gene_names], [ids, names])
+        for fold_case, (own, given) in product([False, True], namings):
+            if len(own) and len(given) and (places < 0).any():
+                found = _keys(own, fold_case).get_indexer(_keys(given, fold_case))
                 free = (places < 0) & ~np.isin(found, places)
                 places[free] = found[free]
         return places
@@ -158,9 +160,10 @@ def _packing(array: np.ndarray) -> dict[str, object]:
     return {"compression": "gzip", "compression_opts": 1, "chunks": chunks}
 
 
-def _keys(names: Sequence[str]) -> pd.Index:
-    """Names without case or an id's version. Repeats are matched in order, also as ``name-1``."""
-    plain = pd.Series([n.split(".")[0] if STABLE_ID.fullmatch(n) else n for n in names]).str.upper()
+def _keys(names: Sequence[str], fold_case: bool) -> pd.Index:
+    """Names without an id's version. Repeats are matched in order, also as ``name-1``."""
+    plain = pd.Series([n.split(".")[0] if STABLE_ID.fullmatch(n) else n for n in names])
+    plain = plain.str.upper() if fold_case else plain
     while plain.duplicated().any():
         repeat = plain.groupby(plain).cumcount()
         plain = plain.where(repeat == 0, plain + "-" + repeat.astype(str))

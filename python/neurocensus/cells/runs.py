@@ -89,7 +89,9 @@ def cluster(
     report: bool = False,
 ) -> str:
     """Cluster the counts and write the results. Returns a line that sums them up."""
-    with result_directory(job.out, overwrite=job.overwrite) as folder:
+    names = ["cells.csv", "clusters.csv", "genes.csv", "pairs.csv", "model.h5"]
+    names += ["report.html"] if report else []
+    with result_directory(job.out, overwrite=job.overwrite, names=names) as folder:
         checkpoint = hidden_path(job.out, "checkpoint.h5")
         adata = job.read()
         if batch_key is None and len(job.counts) > 1 and options.preset == "standard":
@@ -150,9 +152,9 @@ def _resuming(checkpoint: Path) -> Iterator[None]:
 
 def assign(job: Job, model_path: Path, *, batch_key: str | None = None) -> str:
     """Label the counts and write the results. Returns a line that sums them up."""
-    with result_directory(job.out, overwrite=job.overwrite) as folder:
-        if model_path.resolve() in (job.out.resolve(), job.out.resolve() / "model.h5"):
-            raise InputError(f"The results would replace the model in {job.out}. Change --out.")
+    if model_path.resolve() in (job.out.resolve(), job.out.resolve() / "model.h5"):
+        raise InputError(f"The results would replace the model in {job.out}. Change --out.")
+    with result_directory(job.out, overwrite=job.overwrite, names=["cells.csv"]) as folder:
         model = CellModel.load(model_path)
         adata = job.read()
         with job.open(adata) as source, job.stage("assigning"):

@@ -51,7 +51,7 @@ def separation(
     (``"discrete"`` or ``"continuous"``). ``scores`` has each pair's held-out ``score`` by
     ``group``, on a scale from the first group's mean (0) to the second's (1).
     """
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     labels = inputs.groups(adata, groupby)
     cells = inputs.cell_mask(adata, restrict_to)
     if len(labels[cells].dropna().unique()) < 2:

@@ -1,5 +1,6 @@
 """The largest files that are read, and one message for a file that cannot be."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ MAX_NESTING = 3
 MAX_LINE_BYTES = 100_000_000
 MAX_TABLE_BYTES = 200_000_000
 MAX_TABLE_VALUES = 20_000_000
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def at_most(found: int, limit: int, what: str, where: object) -> None:
@@ -43,6 +46,13 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} does not exist.")
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
+    with decoding(path):
+        yield
+
+
+@contextmanager
+def decoding(path: object) -> Iterator[None]:
+    """As `reading`, for a file or store that is open already."""
     try:
         yield
     except (InputError, ImportError, PermissionError, Warning):
@@ -50,6 +60,8 @@ def reading(path: Path) -> Iterator[None]:
     except MemoryError as error:
         raise InputError(f"{path} is damaged, or too large for the memory available.") from error
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:  # while unpacking a sound file
+            raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(
             f"{path} cannot be read: it is cut short, damaged or in another format ({detail})."

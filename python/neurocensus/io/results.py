@@ -1,13 +1,14 @@
 """Write a command's results: whole or not at all, and never over earlier ones unasked."""
 
+import glob
 import io
 import json
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,28 +22,41 @@ _FORMULA = re.compile(r"(?![+-][0-9]+(\.[0-9]+)?\Z)\s*[=+\-@\uff1d\uff0b\uff0d\u
 
 
 def hidden_path(out: Path, purpose: str) -> Path:
-    """Where to keep working files for ``out``: on its file system, without creating it."""
+    """Where to keep working files for ``out``: on its file system, without creating it.
+
+    That is inside ``out`` if it exists, unless an interrupted run left the file beside it.
+    """
     out = out.resolve()
-    return (out if out.is_dir() else out.parent) / f".{out.name}.{purpose}"
+    name = f".{out.name}.{purpose}"
+    return (out if out.is_dir() and not (out.parent / name).exists() else out.parent) / name
 
 
 @contextmanager
-def result_directory(out: Path, *, overwrite: bool = False) -> Iterator[Path]:
+def result_directory(
+    out: Path, *, overwrite: bool = False, names: Iterable[str] = ()
+) -> Iterator[Path]:
     """Yield a scratch folder whose files move to ``out`` when the block succeeds.
 
-    Enter it before the work, so that a refusal comes first. ``overwrite`` replaces the files of
-    an earlier result; other files in ``out`` are left alone.
+    Enter it before the work, with the ``names`` of the files to come, so that a refusal comes
+    first. ``overwrite`` replaces the files of an earlier result; other files are left alone.
     """
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder with --out.")
-    _refuse_existing(out, [RECORD], overwrite)
+    _refuse_existing(out, [RECORD, *names], overwrite)
     scratch = hidden_path(out, f"partial-{uuid.uuid4().hex[:8]}")
+    made = [folder for folder in scratch.parents if not folder.exists()]
     scratch.mkdir(parents=True)
     try:
         yield scratch
         _publish(scratch, out, overwrite)
+        pattern = glob.escape(scratch.name[:-8]) + "[0-9a-f]" * 8
+        for stale in [*out.glob(pattern), *out.resolve().parent.glob(pattern)]:
+            shutil.rmtree(stale, ignore_errors=True)  # left by a run that was killed
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+        for folder in made:
+            with suppress(OSError):  # it holds the results, or a checkpoint
+                folder.rmdir()
 
 
 def _refuse_existing(out: Path, names: list[str], overwrite: bool) -> None:

@@ -107,13 +107,13 @@ def sample_cells(matrix: Any) -> sp.csr_array:
     num_cells, num_genes = shape_of(matrix)
     if _is_group(matrix) and not _by_cell(matrix):
         end = int(np.searchsorted(matrix["indptr"][:], _SAMPLE_ENTRIES))
-        matrix = _lines(matrix, 0, min(max(end, 1), num_genes), num_cells).T.tocsr()
+        matrix = lines(matrix, 0, min(max(end, 1), num_genes), num_cells).T.tocsr()
     size = max(1, min(_SAMPLE_CELLS, 5 * _SAMPLE_ENTRIES // max(num_genes, 1)) // 2)
     spans = [(0, num_cells)]
     if num_cells > 2 * size:
         spans = [(0, size), (num_cells // 2, num_cells // 2 + size)]
     if _is_group(matrix):
-        return sp.vstack([_lines(matrix, *span, num_genes) for span in spans], format="csr")
+        return sp.vstack([lines(matrix, *span, num_genes) for span in spans], format="csr")
     blocks = [matrix[start:stop] for start, stop in spans]
     return sp.vstack([_compressed(block) for block in blocks], format="csr")
 
@@ -123,7 +123,8 @@ def _compressed(block: Any) -> sp.csr_array:
     return sp.csr_array(block.astype(np.float64))
 
 
-def _lines(group: Any, start: int, stop: int, width: int) -> sp.csr_array:
+def lines(group: Any, start: int, stop: int, width: int) -> sp.csr_array:
+    """Some cells of a stored sparse matrix or, if it is stored by gene, some genes."""
     offsets = group["indptr"][start : stop + 1]
     span = slice(int(offsets[0]), int(offsets[-1]))
     parts = group["data"][span].astype(np.float64), group["indices"][span], offsets - offsets[0]

@@ -15,7 +15,7 @@ from neurocensus import _core
 from neurocensus.cells.borrow import borrow
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
-from neurocensus.io import stores
+from neurocensus.io import limits, stores
 
 _ENTRY = np.dtype([("cell", np.int32), ("gene", np.int32), ("value", np.float32)])
 
@@ -31,7 +31,7 @@ def open_stored(matrix: Any, memory: float, scratch: Path | None, stack: ExitSta
     limit = block_entries(memory)
     if hasattr(matrix, "shape"):
         return unpack(_dense_blocks(matrix, limit), num_genes, memory, scratch, stack)
-    offsets = np.asarray(matrix["indptr"][:], np.int64)
+    offsets = np.asarray(_read(matrix["indptr"], slice(None)), np.int64)
     by_gene = matrix.attrs.get("encoding-type") == "csc_matrix"
     if (
         len(offsets) != (num_genes if by_gene else num_cells) + 1
@@ -67,22 +67,28 @@ def _in_place(array: Any) -> _core.FileArray | None:
     return _core.FileArray(Path(array.file.filename), array.dtype, length, np.array(starts))
 
 
+def _read(array: Any, span: slice) -> np.ndarray:
+    with limits.decoding(array.file.filename if isinstance(array, h5py.Dataset) else array.store):
+        return array[span]
+
+
 def _dense_blocks(array: Any, limit: int) -> Iterator[np.ndarray]:
     step = max(1, limit // max(array.shape[1], 1))
     if array.chunks and array.chunks[0] <= 4 * step:  # so that no chunk is unpacked twice
         step = max(1, step // array.chunks[0]) * array.chunks[0]
     for start in range(0, array.shape[0], step):
-        yield array[start : start + step]
+        yield _read(array, slice(start, start + step))
 
 
 def _lines(group: Any, offsets: np.ndarray, width: int, limit: int) -> Iterator[sp.csr_array]:
     """Blocks of a sparse matrix along its stored axis."""
-    cuts = np.searchsorted(offsets, np.arange(limit, offsets[-1], limit))
+    cuts = np.searchsorted(offsets, np.arange(offsets[0], offsets[-1], limit))
     for start, stop in pairwise(np.unique([0, *cuts, len(offsets) - 1])):
         span = slice(int(offsets[start]), int(offsets[stop]))
         own = (offsets[start : stop + 1] - offsets[start]).astype(np.int32)
-        parts = group["data"][span].astype(np.float32, copy=False), group["indices"][span], own
-        yield sp.csr_array(parts, shape=(stop - start, width))
+        values = _read(group["data"], span).astype(np.float32, copy=False)
+        indices = _read(group["indices"], span)
+        yield sp.csr_array((values, indices, own), shape=(stop - start, width))
 
 
 def _transposed(

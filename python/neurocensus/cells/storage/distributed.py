@@ -1,7 +1,11 @@
 """Counts in a Dask array. The blocks stay on the workers; sums, labels and samples travel."""
 
+import uuid
+import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,41 +19,58 @@ from neurocensus.cells.storage import disk
 from neurocensus.cells.storage.source import Source
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
-from neurocensus.io import stores
+from neurocensus.io import limits, stores
 
 try:
-    import dask
+    import dask.array
     import distributed
 except ImportError as error:
     raise InputError("Dask is not installed. Install neurocensus with its [dask] extra.") from error
 
-_BLOCK_CELLS = 10_000
+BLOCK_CELLS = 10_000
 _FAN_IN = 8
+_UNASSIGNED = {
+    **dict.fromkeys(["labels", "runners_up"], np.int32(-1)),
+    **dict.fromkeys(["probabilities", "margins", "misfits"], np.float32(0)),
+}
 
 
 @contextmanager
 def connect(address: str) -> Iterator[None]:
     """Make the scheduler at ``address`` the one that Dask arrays are computed on."""
-    with distributed.Client(address):
-        yield
+    with distributed.Client(address) as client:
+        if not client.nthreads():
+            warnings.warn(f"Waiting for workers to join {address}.", stacklevel=2)
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            raise OSError("One worker after another died. Give the workers more memory.") from error
+        except (CancelledError, distributed.client.ClosedClientError) as error:
+            raise OSError(f"Lost the scheduler at {address}. Repeat the command.") from error
 
 
-def lazy_array(matrix: Any) -> Any:
+def lazy_array(path: Path, element: str, matrix: Any) -> Any:
     """A stored matrix as a Dask array. Workers must see the file under the same path."""
-    from anndata.experimental import read_elem_lazy
-
-    num_cells, num_genes = stores.shape_of(matrix)
-    if matrix.attrs.get("encoding-type") == "csc_matrix":
-        share = _BLOCK_CELLS * num_genes // num_cells
-        return read_elem_lazy(matrix, chunks=(-1, min(max(share, 1), num_genes)))
-    rows = _BLOCK_CELLS // 5 if hasattr(matrix, "shape") else _BLOCK_CELLS
-    return read_elem_lazy(matrix, chunks=(min(rows, num_cells), -1))
+    num_cells, num_genes = shape = stores.shape_of(matrix)
+    by_gene = matrix.attrs.get("encoding-type") == "csc_matrix"
+    if by_gene:
+        sizes = -1, max(BLOCK_CELLS * num_genes // max(num_cells, 1), 1)
+    else:
+        sizes = BLOCK_CELLS // 5 if hasattr(matrix, "shape") else BLOCK_CELLS, -1
+    return dask.array.map_blocks(
+        partial(_read_block, path, element, by_gene),
+        chunks=dask.array.core.normalize_chunks(sizes, shape),
+        meta=sp.csr_matrix((0, 0), dtype=np.float32),
+        name=f"counts-{uuid.uuid4().hex}",
+    )
 
 
 def open_array(array: Any, memory: float, scratch: Path | None, stack: ExitStack) -> _core.Source:
     """Work on the current client's workers or, without one, unpack the array once, locally."""
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
     if len(array.chunks[1]) > 1:
-        array = array.rechunk({0: min(max(array.chunks[0]), _BLOCK_CELLS), 1: -1})
+        array = array.rechunk({0: min(max(array.chunks[0]), BLOCK_CELLS), 1: -1})
     blocks = list(array.to_delayed().ravel())
     try:
         client = distributed.default_client()
@@ -58,7 +79,7 @@ def open_array(array: Any, memory: float, scratch: Path | None, stack: ExitStack
         return disk.unpack(computed, array.shape[1], memory, scratch, stack)
     # Models are meant to travel with the tasks, so that a lost worker takes nothing with it.
     stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
-    workers = _Workers(client, blocks, array.chunks[0])
+    workers = _Workers(client, blocks, array)
     stack.callback(client.cancel, workers.blocks)
     return _core.Source.remote(workers, *array.shape)
 
@@ -66,11 +87,12 @@ def open_array(array: Any, memory: float, scratch: Path | None, stack: ExitStack
 class _Workers:
     """The operations of a count source, each a task per block followed by a join or a sum."""
 
-    def __init__(self, client: Any, blocks: list[Any], sizes: tuple[int, ...]) -> None:
+    def __init__(self, client: Any, blocks: list[Any], array: Any) -> None:
         self._client = client
-        edges = np.cumsum([0, *sizes])
+        self._num_genes = array.shape[1]
+        edges = np.cumsum([0, *array.chunks[0]])
         # Small blocks are joined, since every task builds the model's tables anew.
-        firsts = np.unique(edges[:-1] // _BLOCK_CELLS, return_index=True)[1]
+        firsts = np.unique(edges[:-1] // BLOCK_CELLS, return_index=True)[1]
         self._edges = np.append(edges[firsts], edges[-1])
         groups = pairwise([*firsts, len(blocks)])
         load = dask.delayed(_load, pure=False)
@@ -93,7 +115,9 @@ class _Workers:
     def fetch(self, cells: np.ndarray) -> tuple[np.ndarray, ...]:
         wanted, order = np.unique(cells, return_inverse=True)
         tasks = [self._submit(_fetch, b, wanted[s] - first) for b, first, s in self._divide(wanted)]
-        rows = sp.vstack(self._client.gather(tasks), format="csr")[order]
+        values, genes, sizes = map(np.concatenate, zip(*self._client.gather(tasks), strict=True))
+        offsets = np.cumsum(np.append(0, sizes)).astype(np.min_scalar_type(-len(genes) - 1))
+        rows = sp.csr_array((values, genes, offsets), shape=(len(wanted), self._num_genes))[order]
         return rows.data, rows.indices, rows.indptr
 
     def tally(self, moves: np.ndarray, num_groups: int) -> np.ndarray:
@@ -110,16 +134,37 @@ class _Workers:
     def assign(
         self, model: _core.Model, depths: np.ndarray, batches: np.ndarray, with_misfits: bool
     ) -> dict[str, np.ndarray]:
+        cells = np.flatnonzero(depths > 0)
         shared = self._submit(_core.Model, model.fields())
-        tasks = [
-            self._submit(_assign, block, shared, depths[a:b], batches[a:b], with_misfits)
-            for block, (a, b) in zip(self.blocks, pairwise(self._edges), strict=True)
-        ]
+        tasks = []
+        for block, first, span in self._divide(cells):
+            own = cells[span]
+            known = depths[own], batches[own] if len(batches) else batches
+            local = (own - first).astype(np.int32)
+            tasks.append(self._submit(_assign, block, local, shared, *known, with_misfits))
         parts = self._client.gather(tasks)
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        result = {name: np.full(len(depths), blank) for name, blank in _UNASSIGNED.items()}
+        for name, column in result.items():
+            column[cells] = np.concatenate([column[:0], *(part[name] for part in parts)])
+        return result
 
 
 # These run on the workers, one thread each: Dask runs as many at once as a worker has threads.
+
+
+def _read_block(path: Path, element: str, by_gene: bool, block_info: Any) -> sp.csr_matrix:
+    if not path.exists():
+        raise InputError(f"A worker cannot see {path}. Put it on a shared file system.")
+    cells, genes = block_info[None]["array-location"]
+    with limits.reading(path), stores.open_store(path) as store:
+        matrix = store[element]
+        if hasattr(matrix, "shape"):
+            block = matrix[slice(*cells)].astype(np.float32)
+        elif by_gene:
+            block = stores.lines(matrix, genes[0], genes[1], cells[1]).T
+        else:
+            block = stores.lines(matrix, cells[0], cells[1], genes[1])
+    return sp.csr_matrix(block, dtype=np.float32)
 
 
 def _open(block: Any, first: int = 0) -> _core.Source:
@@ -129,7 +174,7 @@ def _open(block: Any, first: int = 0) -> _core.Source:
 def _load(first: int, *parts: Any) -> sp.csr_array:
     blocks = []
     for part in parts:
-        blocks.append(_fetch(part, np.arange(part.shape[0]), first))
+        blocks.append(Source(_open(part, first), 1).rows(np.arange(part.shape[0])))
         first += part.shape[0]
     return sp.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
 
@@ -138,8 +183,12 @@ def _depths(block: sp.csr_array, weights: np.ndarray) -> np.ndarray:
     return _open(block).depths(weights, execution(1))
 
 
-def _fetch(block: Any, cells: np.ndarray, first: int = 0) -> sp.csr_array:
-    return Source(_open(block, first), 1).rows(cells)
+def _fetch(block: sp.csr_array, cells: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Values, genes and row sizes, in 16 bits where that loses nothing."""
+    values, genes, offsets = _open(block).fetch(cells, execution(1))
+    whole = np.minimum(values, 2**16 - 1).astype(np.uint16)
+    values = whole if np.array_equal(whole, values) else values
+    return values, genes.astype(np.min_scalar_type(block.shape[1])), np.diff(offsets)
 
 
 def _tally(block: sp.csr_array, moves: np.ndarray, first: int, num_groups: int) -> sp.csr_array:
@@ -154,9 +203,11 @@ def _add(*sums: sp.csr_array) -> sp.csr_array:
 
 def _assign(
     block: sp.csr_array,
+    cells: np.ndarray,
     model: _core.Model,
     depths: np.ndarray,
     batches: np.ndarray,
     with_misfits: bool,
 ) -> dict[str, np.ndarray]:
-    return _open(block).assign(model, depths, batches, with_misfits, execution(1))
+    chosen = block if len(cells) == block.shape[0] else block[cells]
+    return _open(chosen).assign(model, depths, batches, with_misfits, execution(1))
