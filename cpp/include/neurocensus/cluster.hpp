@@ -39,7 +39,8 @@ struct ClusterOptions {
   std::uint64_t seed = 0;
   /// A label for each cell to start from, numbered from 0; `unassigned` where it is unknown.
   std::vector<std::int32_t> initial_labels;
-  /// The paper preset refuses counts that would take more bytes than this. 0 means no limit.
+  /// A run stops with an error rather than let its tables of clusters by genes, or the paper
+  /// preset's copy of the counts, pass this many bytes. 0 means no limit.
   std::int64_t max_memory = 0;
   /// Called after each round.
   std::function<void(const Checkpoint&)> save;

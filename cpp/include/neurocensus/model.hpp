@@ -45,7 +45,8 @@ struct Assignment {
   std::vector<std::int32_t> runners_up;  ///< The second-best cluster, if there is one.
   std::vector<float> probabilities;      ///< Posterior probability of the label.
   std::vector<float> margins;            ///< Log-likelihood of the best less the second, in nats.
-  std::vector<float> misfits;  ///< Nats per detected gene in counts far above the cluster's means.
+  /// Nats in counts far above the cluster's means, divided by 200 more than the genes detected.
+  std::vector<float> misfits;
 
   Assignment() = default;
   explicit Assignment(std::int64_t num_cells)

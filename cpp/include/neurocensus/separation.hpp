@@ -31,7 +31,8 @@ struct Separation {
   /// The lowest density of cells between the groups, over the density at the sparser of them:
   /// 0 for an empty gap, 1 for no dip at all.
   double valley = 1;
-  /// The density at that lowest point, as the size of a group that is so dense at its median.
+  /// That lowest density, as cells: each group's size scaled by it over the group's own density,
+  /// whichever is less.
   double bridge = 0;
   bool discrete = false;  ///< There is a valley, and d' is above what a cut continuum can give.
   /// Discriminant scores, scaled so that the first group's mean profile is 0 and the second's 1.

@@ -188,19 +188,26 @@ inline void add_count_terms(const float* panel, const Exposure& exposure,
                    [](auto, auto x, auto) { return x == 1.0F; });
     const Run others(indices + begin, values + begin, count,
                      [](auto, auto x, auto) { return x != 1.0F; });
-    Panel sums = {};
+    // A short loop of loads alone keeps many cache misses in flight; the logarithms come after.
+    Panel terms[run_length];
+    float powers[run_length];
+    std::int64_t num_terms = 0;
+    const auto add = [&](float power, const auto& value) {
+      for (int v = 0; v < vectors_per_lanes; ++v) terms[num_terms][v] = value(v);
+      powers[num_terms++] = power;
+    };
     const std::int32_t* g = ones.indices;
     for (; g + 4 <= ones.indices + ones.size; g += 4) {
-      for (int v = 0; v < vectors_per_lanes; ++v) {
-        sums[v] += log((term(g[0], v) * term(g[1], v)) * (term(g[2], v) * term(g[3], v)));
-      }
+      add(1,
+          [&](int v) { return (term(g[0], v) * term(g[1], v)) * (term(g[2], v) * term(g[3], v)); });
     }
-    for (; g < ones.indices + ones.size; ++g) {
-      for (int v = 0; v < vectors_per_lanes; ++v) sums[v] += log(term(*g, v));
-    }
+    for (; g < ones.indices + ones.size; ++g) add(1, [&](int v) { return term(*g, v); });
     for (std::int64_t i = 0; i < others.size; ++i) {
-      for (int v = 0; v < vectors_per_lanes; ++v)
-        sums[v] += others.values[i] * log(term(others.indices[i], v));
+      add(others.values[i], [&](int v) { return term(others.indices[i], v); });
+    }
+    Panel sums = {};
+    for (std::int64_t i = 0; i < num_terms; ++i) {
+      for (int v = 0; v < vectors_per_lanes; ++v) sums[v] += powers[i] * log(terms[i][v]);
     }
     add_to_doubles(sums, -1, scores);
   });

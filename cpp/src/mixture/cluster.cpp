@@ -16,6 +16,10 @@
 namespace neurocensus {
 namespace {
 
+/// A new cell may fit this many times worse than nine in ten of a cluster's own.
+constexpr float misfit_factor = 2.5;
+constexpr float min_misfit_limit = 0.025F;
+
 void validate(const ClusterOptions& options, const Design& design, std::int64_t num_cells) {
   if (options.rounds < 0) throw std::invalid_argument("rounds must not be negative.");
   if (options.min_cells < 1 || options.num_genes < 1) {
@@ -31,7 +35,7 @@ void validate(const ClusterOptions& options, const Design& design, std::int64_t 
 /// The options, set to stamp checkpoints with the data and options that they belong to.
 ClusterOptions with_fingerprint(ClusterOptions options, const Dataset& data) {
   if (!options.save && !options.resume) return options;
-  // Random weights make the depths a checksum of every count.
+  // Every gene has its own weight, so the depths serve as a checksum of the counts.
   std::uint64_t hash = hash_of(data.cells.depths, hash_of(data.depth_weights));
   hash = hash_of(data.cells.batches, hash_of(options.initial_labels, hash));
   hash = hash_of<std::int64_t>({static_cast<int>(options.preset), options.rounds, options.min_cells,
@@ -124,8 +128,16 @@ Clustering paper_clustering(Partition& partition, const ClusterOptions& options,
   return result;
 }
 
+float quantile(std::vector<float> values, double share) {
+  const auto at =
+      values.begin() + static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size()));
+  std::nth_element(values.begin(), at, values.end());
+  return *at;
+}
+
 /// Adds each cluster's isolation, and the misfit beyond which a new cell is not a member.
 void describe_clusters(Clustering& result, const std::vector<CellList>& members) {
+  std::vector<float> all_misfits;
   for (const CellList& cells : members) {
     double loss = 0;
     std::vector<float> misfits;
@@ -134,8 +146,13 @@ void describe_clusters(Clustering& result, const std::vector<CellList>& members)
       misfits.push_back(result.cells.misfits[cell]);
     }
     result.isolation.push_back(loss / (static_cast<double>(cells.size()) * portable::ln2));
-    std::sort(misfits.begin(), misfits.end());
-    result.model.misfit_limits.push_back(misfits[misfits.size() * 9 / 10]);
+    result.model.misfit_limits.push_back(quantile(misfits, 0.9));
+    all_misfits.insert(all_misfits.end(), misfits.begin(), misfits.end());
+  }
+  // A small cluster fits its own cells better than it will fit new ones.
+  const float least = quantile(std::move(all_misfits), 0.75);
+  for (float& limit : result.model.misfit_limits) {
+    limit = std::max(misfit_factor * std::max(limit, least), min_misfit_limit);
   }
 }
 

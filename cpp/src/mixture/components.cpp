@@ -7,7 +7,6 @@
 
 #include "counts/row_source.hpp"
 #include "kernels/dispatch.hpp"
-#include "mixture/tune.hpp"
 #include "runtime/random.hpp"
 
 namespace neurocensus {
@@ -15,7 +14,14 @@ namespace {
 
 /// Counts are clipped this many standard deviations above the mean, so that one burst in one cell
 /// does not become a component.
-#define clip TUNE(CLIP, 8)
+constexpr float clip = 8;
+/// A gene with this many counts in the sample has half its promise.
+constexpr float few_counts = 20;
+/// The first iterations weight genes by their promise. The later ones also drop each loading within
+/// `loading_threshold` squared standard errors of zero.
+constexpr int dense_iterations = 3;
+constexpr int sparse_iterations = 5;
+constexpr float loading_threshold = 7;
 
 /// The cells x genes matrix of standardised counts: sparse, less a dense mean for each batch.
 class Standardised {
@@ -145,10 +151,9 @@ void orthonormalise(Panel& panel, bool keep_axes, const kernels::Mixture& kernel
 std::vector<float> gene_promise(const Moments& group) {
   auto promise = marginal_dispersions(group);
   const auto cells = static_cast<float>(group.size.cells);
-  const float few = TUNE(FEW, 20);
   for (std::size_t g = 0; g < promise.size(); ++g) {
     const float excess = promise[g] * group.counts[g] / cells;
-    promise[g] = excess / (1 + excess) * group.counts[g] / (group.counts[g] + few);
+    promise[g] = excess / (1 + excess) * group.counts[g] / (group.counts[g] + few_counts);
   }
   return promise;
 }
@@ -166,13 +171,7 @@ Components principal_components(const Sample& sample, const Dataset& data, const
       loadings[g][k] = promise[g] * (static_cast<float>((bits >> (4 * k)) & 15U) - 7.5F);
     }
   }
-  const int dense = TUNE(POWER, 3);
-  std::vector<float> w1, w2;
-  for (float v : promise) {
-    w1.push_back(std::pow(v, TUNE(PROM, 0.5)));
-    w2.push_back(std::pow(v, TUNE(PROM2, 0.25)));
-  }
-  for (int iteration = 0; iteration < dense + TUNE(SPARSE, 4); ++iteration) {
+  for (int iteration = 0; iteration < dense_iterations + sparse_iterations; ++iteration) {
     runner.poll();
     Panel next(loadings.size());
     PanelRow noise{};
@@ -183,16 +182,17 @@ Components principal_components(const Sample& sample, const Dataset& data, const
       }
       kernels.add_outer_product(floats(next), row.genes, row.values, row.size, point.data());
     });
-    const float tau = TUNE(TAUP, 4);
+    const bool sparse = iteration >= dense_iterations;
+    for (float& variance : noise) variance *= sparse ? loading_threshold : 0;
     for (std::size_t g = 0; g < next.size(); ++g) {
+      const float weight = sparse ? std::sqrt(std::sqrt(promise[g])) : std::sqrt(promise[g]);
       for (int k = 0; k < panel_width; ++k) {
-        float& value = next[g][k];
-        value *= iteration < dense
-                     ? w1[g]
-                     : w2[g] * std::max(0.0F, 1 - tau * noise[k] / (value * value + 1e-20F));
+        const float value = next[g][k];
+        const float kept = 1 - noise[k] / (value * value + 1e-20F);
+        next[g][k] = weight * value * (kept + std::abs(kept)) / 2;
       }
     }
-    orthonormalise(next, iteration >= dense, kernels);
+    orthonormalise(next, sparse, kernels);
     loadings = std::move(next);
   }
   Components result{{}, matrix.weights, {}};

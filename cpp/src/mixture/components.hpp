@@ -18,7 +18,8 @@ struct Components {
 /// The share of each gene's variance that is not Poisson, discounted where counts are few.
 [[nodiscard]] std::vector<float> gene_promise(const Moments& group);
 
-/// Principal components of the variation within batches, with genes weighted by their promise.
+/// Sparse principal components of the variation within batches. Close types differ in a few dozen
+/// genes, which ordinary components lose among the thousands that do not.
 /// `group` holds the moments of all of `sample`, whose cells `data` describes.
 [[nodiscard]] Components principal_components(const Sample& sample, const Dataset& data,
                                               const Moments& group,

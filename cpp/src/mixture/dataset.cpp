@@ -7,7 +7,6 @@
 
 #include "counts/row_source.hpp"
 #include "mixture/moments.hpp"
-#include "mixture/tune.hpp"
 #include "runtime/random.hpp"
 
 namespace neurocensus {
@@ -41,8 +40,7 @@ void weigh_genes(const Sample& sample, std::vector<float>& weights, const Runner
   double total = 0;
   double weighted = 0;
   for (std::size_t g = 0; g < weights.size(); ++g) {
-    if (TUNE(ROBUST, 1))
-      weights[g] /= static_cast<float>(1 + dispersions[g] * (all.counts[g] / all.size.cells));
+    weights[g] /= static_cast<float>(1 + dispersions[g] * (all.counts[g] / all.size.cells));
     total += all.counts[g];
     weighted += static_cast<double>(weights[g]) * all.counts[g];
   }

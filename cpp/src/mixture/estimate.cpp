@@ -12,7 +12,10 @@
 namespace neurocensus {
 namespace {
 
-constexpr std::size_t max_distance_genes = 3000;
+/// A gene's mean on a branch leaves its parent's when they differ by this many squared standard
+/// errors, and then by little at first.
+constexpr float shrink_threshold = 6;
+constexpr std::ptrdiff_t max_distance_genes = 3000;
 
 /// The genes of largest chi-squared between clusters.
 std::vector<std::int32_t> telling_genes(const std::vector<Moments>& clusters,

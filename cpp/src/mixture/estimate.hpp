@@ -4,14 +4,9 @@
 #include <vector>
 
 #include "mixture/moments.hpp"
-#include "mixture/tune.hpp"
 #include "mixture/ward.hpp"
 
 namespace neurocensus {
-
-/// A gene's mean on a branch leaves its parent's when they differ by this many squared standard
-/// errors, and then by little at first.
-#define shrink_threshold static_cast<float>(TUNE(TAU, 6))
 
 /// What a set of clusters has in common, and how far apart they are.
 class Landscape {

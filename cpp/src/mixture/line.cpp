@@ -6,15 +6,14 @@
 #include "kernels/dispatch.hpp"
 #include "mixture/genes.hpp"
 #include "mixture/scorer.hpp"
-#include "mixture/tune.hpp"
 #include "runtime/math.hpp"
 
 namespace neurocensus {
 namespace {
 
 /// A gene is used when a group differs from the pair's mean by this many squared standard errors.
-#define threshold TUNE(TAUD, 4)
-#define max_genes TUNE(LINEG, 1000)
+constexpr float threshold = 4;
+constexpr std::ptrdiff_t max_genes = 1000;
 /// The points run from -1 to 2.
 constexpr double first_point = -1;
 constexpr double spacing = 3.0 / (panel_width - 1);

@@ -2,12 +2,18 @@
 
 #include <algorithm>
 #include <utility>
-#include "mixture/tune.hpp"
 
 namespace neurocensus {
 namespace {
 
+/// Real genes are never quite Poisson, and vary together. The floors keep a few highly expressed
+/// ones from outvoting the rest.
+constexpr float min_marginal_dispersion = 0.05F;
+constexpr float min_pooled_dispersion = 0.15F;
 constexpr float max_dispersion = 1e5F;
+/// The article's 1/r. It counts as much as 20 cells with one count expected in each.
+constexpr float usual_dispersion = 0.5F;
+constexpr float dispersion_prior_weight = 20;
 /// A batch factor's prior is worth this many counts.
 constexpr float factor_prior_counts = 8;
 constexpr int factor_iterations = 6;
@@ -110,25 +116,22 @@ Moments measure(const Dataset& data, const CellList& cells, const std::vector<fl
 }
 
 std::vector<float> marginal_dispersions(const Moments& group) {
-  const float min_dispersion = TUNE(MINDISP, 0.05);
   std::vector<float> excess(group.counts.size());
   std::vector<float> scale(excess.size(), 1e-12F);
   add_dispersion_terms(group, excess, scale);
   for (std::size_t g = 0; g < excess.size(); ++g) {
-    excess[g] = std::min(std::max(excess[g] / scale[g], min_dispersion), max_dispersion);
+    excess[g] = std::min(std::max(excess[g] / scale[g], min_marginal_dispersion), max_dispersion);
   }
   return excess;
 }
 
 std::vector<float> pooled_dispersions(const std::vector<const Moments*>& groups) {
-  const float min_dispersion = TUNE(MINPOOL, 0.1);
-  const float usual_dispersion = TUNE(USUAL, 0.5);
-  const float prior_weight = TUNE(PRIORW, 20);
-  std::vector<float> excess(groups.front()->counts.size(), prior_weight * usual_dispersion);
-  std::vector<float> scale(excess.size(), prior_weight);
+  std::vector<float> excess(groups.front()->counts.size(),
+                            dispersion_prior_weight * usual_dispersion);
+  std::vector<float> scale(excess.size(), dispersion_prior_weight);
   for (const Moments* group : groups) add_dispersion_terms(*group, excess, scale);
   for (std::size_t g = 0; g < excess.size(); ++g) {
-    excess[g] = std::min(std::max(excess[g] / scale[g], min_dispersion), max_dispersion);
+    excess[g] = std::min(std::max(excess[g] / scale[g], min_pooled_dispersion), max_dispersion);
   }
   return excess;
 }

@@ -16,6 +16,7 @@ namespace {
 
 /// Nearest clusters with which each is tested for a merge.
 constexpr std::int32_t merge_candidates = 3;
+constexpr double apart = std::numeric_limits<double>::infinity();
 
 }  // namespace
 
@@ -133,26 +134,22 @@ bool Partition::merge_unsupported() {
       const auto [a, b] = fresh[i]->first;
       fresh[i]->second = split_gain(clusters[a], clusters[b], *data_, kernels);
     });
-    // Gains are compared per cell of the smaller side: a fragment then joins its closest match,
-    // not merely the largest cluster near it.
-    const auto weakness = [&](const auto& entry) {
-      const double a = clusters[entry.first.first].size.cells;
-      const double b = clusters[entry.first.second].size.cells;
-      return entry.second > 0 ? std::numeric_limits<double>::infinity()
-                              : landscape.distances[entry.first.first][entry.first.second] *
-                                    (TUNE(WARDM, 0) ? a * b / (a + b) : 1);
+    // Of the pairs that the score does not support, the closest merges first.
+    const auto distance = [&](const auto& entry) {
+      const auto [a, b] = entry.first;
+      return entry.second > 0 ? apart : landscape.distances[a][b];
     };
-    const auto weakest = std::min_element(
-        gains.begin(), gains.end(), [&](auto& x, auto& y) { return weakness(x) < weakness(y); });
-    if (weakest == gains.end() || weakest->second > 0) break;
+    const auto closest = std::min_element(
+        gains.begin(), gains.end(), [&](auto& x, auto& y) { return distance(x) < distance(y); });
+    if (closest == gains.end() || closest->second > 0) break;
 
-    const auto [kept, gone] = weakest->first;
+    const auto [kept, gone] = closest->first;
     clusters[kept] += clusters[gone];
     landscape.profiles[kept] = landscape.profile(clusters[kept]);
     std::replace(owners.begin(), owners.end(), gone, kept);
     for (std::int32_t k = 0; k < count; ++k) {
       auto& distances = landscape.distances;
-      distances[k][gone] = distances[gone][k] = std::numeric_limits<double>::infinity();
+      distances[k][gone] = distances[gone][k] = apart;
       if (owners[k] != k) continue;
       distances[k][kept] = distances[kept][k] =
           divergence(landscape.profiles[k], landscape.profiles[kept], kernels);

@@ -39,7 +39,7 @@ class Partition {
   /// Dissolves clusters of fewer cells than this, but never the largest. Returns whether it did.
   bool drop_smaller_than(double min_cells);
 
-  /// Merges neighbouring clusters, weakest pair first, while that raises the score. Returns
+  /// Merges neighbouring clusters, closest pair first, while that raises the score. Returns
   /// whether it merged any.
   bool merge_unsupported();
 

@@ -6,14 +6,16 @@
 #include <numeric>
 #include <utility>
 
-#include "mixture/tune.hpp"
 #include "runtime/math.hpp"
 
 namespace neurocensus {
 namespace {
 
 using Members = std::vector<std::int32_t>;
+constexpr int num_axes = 3;
 constexpr int refinements = 4;
+/// Below 1, since EM on the counts will separate the groups better than the components do.
+constexpr double proposal_label_weight = 0.7;
 
 /// Places along a direction at which a cut is tried.
 constexpr int num_bins = 256;
@@ -56,7 +58,6 @@ class Cutter {
     for (const double variance : components.variances) {
       if (variance > 0) noise_ = variance;
     }
-    if (TUNE(NOISE, 0)) noise_ = TUNE(NOISE, 0);
   }
 
   /// The best cut across a direction of unit length.
@@ -112,7 +113,7 @@ class Cutter {
     for (int k = 0; k < panel_width; ++k) spreads[k] = {-squares[k], k};
     std::sort(spreads.begin(), spreads.end());
     Cut best;
-    for (int i = 0; i < TUNE(AXES, 3); ++i) {
+    for (int i = 0; i < num_axes; ++i) {
       Cut cut = refine(members, across(members, axis(spreads[i].second)));
       if (cut.gain > best.gain) best = std::move(cut);
     }
@@ -170,10 +171,10 @@ Members everyone(const Components& components) {
 }  // namespace
 
 std::vector<std::int32_t> propose_groups(const Components& components, std::int32_t min_cells) {
-  const Cutter cutter(components, min_cells, TUNE(LABELW, 0.8));
+  const Cutter cutter(components, min_cells, proposal_label_weight);
   std::vector<std::int32_t> labels(components.points.size());
   std::vector<Cut> cuts{cutter.best(everyone(components))};
-  while (cuts.size() < TUNE(MAXG, 16)) {
+  while (cuts.size() < panel_width) {
     const auto top = std::max_element(cuts.begin(), cuts.end(),
                                       [](const Cut& a, const Cut& b) { return a.gain < b.gain; });
     if (top->gain <= 0) break;
@@ -185,10 +186,8 @@ std::vector<std::int32_t> propose_groups(const Components& components, std::int3
   return labels;
 }
 
-std::vector<std::int32_t> propose_halves(const Components& components, int component,
-                                         std::int32_t min_cells) {
-  const Cut cut =
-      Cutter(components, min_cells, 0).across(everyone(components), Cutter::axis(component));
+std::vector<std::int32_t> propose_halves(const Components& components, std::int32_t min_cells) {
+  const Cut cut = Cutter(components, min_cells, 0).across(everyone(components), Cutter::axis(0));
   std::vector<std::int32_t> labels(components.points.size());
   for (const std::int32_t cell : cut.sides[1]) labels[cell] = 1;
   return labels;

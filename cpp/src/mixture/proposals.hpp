@@ -12,8 +12,8 @@ namespace neurocensus {
 [[nodiscard]] std::vector<std::int32_t> propose_groups(const Components& components,
                                                        std::int32_t min_cells);
 
-/// Two groups, from the cut along one component that leaves the least variance.
-[[nodiscard]] std::vector<std::int32_t> propose_halves(const Components& components, int component,
+/// Two groups, from the cut across the first component that leaves the least variance.
+[[nodiscard]] std::vector<std::int32_t> propose_halves(const Components& components,
                                                        std::int32_t min_cells);
 
 }  // namespace neurocensus

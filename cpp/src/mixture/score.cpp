@@ -4,12 +4,14 @@
 #include <array>
 #include <cmath>
 
-#include "mixture/tune.hpp"
 #include "runtime/math.hpp"
 
 namespace neurocensus {
 namespace {
 
+/// In nats: for any split, and for each mean that it adds.
+constexpr double split_cost = 10;
+constexpr double mean_cost = 1;
 /// Two groups are confounded with batch when neither has this share of its usual presence in the
 /// batches of the other.
 constexpr double confounded_presence = 0.25;
@@ -38,7 +40,6 @@ double presence(const GroupSize& guest, const GroupSize& host, const std::vector
 /// The best total over the s genes of most gain, less s (1 + ln(G/s)) to name them among G and a
 /// fixed cost for each mean. So a few genes must each gain much, and many genes only a little.
 double selected_gain(const std::vector<float>& gains, const Moments& both) {
-  const double mean_cost = TUNE(C0, 1);
   constexpr int bins_per_nat = 4;
   std::array<double, 16 * bins_per_nat> totals{};
   std::array<double, 16 * bins_per_nat> counts{};
@@ -69,7 +70,7 @@ double split_gain(const Moments& first, const Moments& second, const Dataset& da
                   const kernels::Mixture& kernels) {
   const GroupSize& a = first.size;
   const GroupSize& b = second.size;
-  double cost = TUNE(FLOOR, 10);
+  double cost = split_cost;
   double extra_variance = 0;
   if (data.num_batches() > 0 && std::max(presence(a, b, data.batch_shares),
                                          presence(b, a, data.batch_shares)) < confounded_presence) {
@@ -80,7 +81,7 @@ double split_gain(const Moments& first, const Moments& second, const Dataset& da
       extra_variance += interaction_variance * difference * difference / 2;
     }
   } else {
-    cost += TUNE(ENT, 1) * entropy(a.cells, b.cells);
+    cost += entropy(a.cells, b.cells);
   }
   const Moments both = first + second;
   std::vector<float> gains(both.counts.size());

@@ -21,6 +21,8 @@ constexpr double screen_margin = 25;
 constexpr double screen_slack = 0.1;
 /// Half-deviance that a count may have before it adds to the misfit.
 constexpr float misfit_allowance = 4;
+/// Added to a cell's detected genes, so that one burst in a shallow cell is no great misfit.
+constexpr std::int64_t misfit_prior_genes = 200;
 /// Bounds on the terms u and e, so that a product of four sums stays within single precision.
 constexpr float smallest_term = 1e-8F;
 constexpr float largest_term = 1e8F;
@@ -267,7 +269,7 @@ float Scorer::misfit(Row row, std::int64_t cell, std::int32_t cluster, Workspace
   const float excess = kernels_.excess_deviance(&model.means[cluster * model.num_genes], factors,
                                                 model.dispersions.data(), cells_->depths[cell],
                                                 misfit_allowance, row.genes, row.values, row.size);
-  return excess / static_cast<float>(std::max<std::int64_t>(row.size, 1));
+  return excess / static_cast<float>(row.size + misfit_prior_genes);
 }
 
 }  // namespace neurocensus

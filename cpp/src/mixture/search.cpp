@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <numeric>
+#include <stdexcept>
 #include <string>
 #include <utility>
 
@@ -14,15 +14,26 @@
 namespace neurocensus {
 namespace {
 
-#define sample_cells static_cast<std::int64_t>(TUNE(SAMPLE, 2000))
+constexpr std::int64_t sample_cells = 2000;
 /// A sample's places kept for the cells that fit worst, among which rare types are.
-#define worst_cells (sample_cells / 4)
-/// Cells of the first stage, in atlases of at least twice as many.
-#define first_stage_cells static_cast<std::int64_t>(TUNE(STAGE, 16000))
+constexpr std::int64_t worst_cells = 500;
+/// A stage has this many times the cells of the one before, and at most half of all but the last.
+constexpr std::int64_t first_stage_cells = 16000;
+constexpr std::int64_t stage_growth = 6;
+/// Steps of EM after splits, and after each set of merges.
+constexpr int first_iterations = 3;
+constexpr int later_iterations = 1;
+
+constexpr std::int32_t max_stalls = 2;
+/// For each cluster and gene: the sums, the moments of a cluster and of a branch, and the tables.
+constexpr double bytes_per_mean = 72;
 /// A cluster is searched again once it shares less than this with what was last searched.
 constexpr double unchanged_share = 0.75;
-/// Cells whose best cluster leads by more nats than this sit out EM, until their rivals change.
+/// A cell sits out EM if its best cluster leads by more nats than this, or if neither that nor the
+/// runner-up has just exchanged more than this share of its cells.
 constexpr float safe_margin = 6;
+constexpr double settled_turnover = 0.03;
+/// A continuum is not cut into parts smaller than this share of the cells.
 constexpr double min_tile_share = 0.005;
 constexpr std::int32_t never = -1;
 
@@ -33,6 +44,18 @@ std::pair<std::int32_t, std::int64_t> mode(const std::vector<std::int32_t>& valu
   for (const std::int64_t cell : cells) ++counts[values[cell]];
   return *std::max_element(counts.begin(), counts.end(),
                            [](const auto& a, const auto& b) { return a.second < b.second; });
+}
+
+/// Each cluster's share of the cells, when a cell with a weight counts as that many.
+std::vector<double> weighted_shares(const std::vector<std::int32_t>& labels,
+                                    const std::vector<double>& weights, std::int32_t num_clusters) {
+  std::vector<double> shares(num_clusters);
+  for (std::size_t cell = 0; cell < labels.size(); ++cell) {
+    if (labels[cell] != unassigned) shares[labels[cell]] += std::max(weights[cell], 1.0);
+  }
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  for (double& share : shares) share /= total;
+  return shares;
 }
 
 class Search {
@@ -55,35 +78,37 @@ class Search {
     while (true) {
       const auto members = partition_->members();
       const auto pending =
-          stalls_ < TUNE(STALLS, 2) ? changed_clusters(members) : std::vector<std::int32_t>();
+          stalls_ < max_stalls ? changed_clusters(members) : std::vector<std::int32_t>();
       if (pending.empty() || round_ == options_->rounds) {
         converged = pending.empty();
         if (cells_.size() == all_cells_.size()) break;
-        admit_all_cells();
+        next_stage();
         continue;
       }
       ++round_;
-      const auto t0 = std::chrono::steady_clock::now();
-      const int before = partition_->num_clusters();
       run_round(members, pending);
-      if (TUNE(DEBUG, 0))
-        std::fprintf(stderr, "round %d cells %zu searched %zu K %d -> %d  %.2fs\n", round_,
-                     cells_.size(), pending.size(), before, partition_->num_clusters(),
-                     std::chrono::duration<double>(std::chrono::steady_clock::now() - t0).count());
       if (options_->save) options_->save(checkpoint());
     }
     return {round_, converged};
   }
 
  private:
-  [[nodiscard]] CellList first_stage() const {
-    const bool staged = static_cast<std::int64_t>(all_cells_.size()) >= 2 * first_stage_cells;
-    return staged ? draw(all_cells_, first_stage_cells, options_->seed, 1) : all_cells_;
+  /// The cells of the smallest stage with more than `count`. Each stage holds the one before.
+  [[nodiscard]] CellList stage_above(std::int64_t count) const {
+    std::vector<std::int64_t> sizes;
+    for (auto size = first_stage_cells; 2 * size <= static_cast<std::int64_t>(all_cells_.size());
+         size *= stage_growth) {
+      if (size > count) sizes.push_back(size);
+    }
+    CellList cells = all_cells_;
+    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size)
+      cells = draw(cells, *size, options_->seed, *size);
+    return cells;
   }
 
   void start() {
     auto labels = options_->initial_labels;
-    cells_ = labels.empty() ? first_stage() : all_cells_;
+    cells_ = labels.empty() ? stage_above(0) : all_cells_;
     labels.resize(data_->num_cells(), unassigned);
     if (std::all_of(cells_.begin(), cells_.end(),
                     [&](auto c) { return labels[c] == unassigned; })) {
@@ -92,14 +117,18 @@ class Search {
     partition_->set_labels(std::move(labels));
     partition_->drop_smaller_than(1);
     if (options_->initial_labels.empty()) return;
+    check_memory(partition_->num_clusters());
     fit_batches();
-    settle({});
+    settle(std::vector<double>(data_->num_cells()));
   }
 
-  void admit_all_cells() {
-    runner_->report("Assigning all cells", 0, 0);
-    cells_ = all_cells_;
-    partition_->assign(partition_->fit(), data_->cells, true);
+  void next_stage() {
+    runner_->report("Taking in more cells", 0, 0);
+    cells_ = stage_above(static_cast<std::int64_t>(cells_.size()));
+    Cells wanted{std::vector<float>(data_->num_cells()), data_->cells.batches};
+    for (const std::int64_t cell : cells_) wanted.depths[cell] = data_->cells.depths[cell];
+    partition_->assign(partition_->fit(), wanted, true);
+    partition_->drop_smaller_than(1);
     fit_batches();
     std::fill(last_search_.begin(), last_search_.end(), never);
     stalls_ = 0;
@@ -179,7 +208,7 @@ class Search {
     if (next == partition_->num_clusters()) return;
     partition_->renumber(numbers);
     auto labels = partition_->cells().labels;
-    std::vector<double> weights(data_->num_cells(), 1);
+    std::vector<double> weights(data_->num_cells());
     for (std::size_t i = 0; i < pending.size(); ++i) {
       for (const CellList& part : parts[i]) {
         for (const std::int64_t cell : part) {
@@ -190,6 +219,7 @@ class Search {
         ++next;
       }
     }
+    check_memory(next);
     partition_->set_labels(std::move(labels));
     settle(weights);
 
@@ -209,41 +239,66 @@ class Search {
     most_clusters_ = std::max(most_clusters_, partition_->num_clusters());
   }
 
-  /// The cells whose cluster could change.
-  [[nodiscard]] Cells unsettled(const std::vector<double>& weights) const {
+  void check_memory(std::int32_t num_clusters) const {
+    const double bytes = bytes_per_mean * num_clusters * static_cast<double>(data_->num_genes());
+    if (options_->max_memory == 0 || bytes <= static_cast<double>(options_->max_memory)) return;
+    throw std::invalid_argument(
+        std::to_string(num_clusters) + " clusters need about " +
+        std::to_string(static_cast<std::int64_t>(bytes / 1e6) + 1) +
+        " MB for their tables, more than the memory limit leaves. Raise it.");
+  }
+
+  /// The cells to score: those `flagged`, and those that have lost their cluster or its rival.
+  [[nodiscard]] Cells to_score(const std::vector<bool>& flagged) const {
     const Assignment& state = partition_->cells();
     Cells wanted{std::vector<float>(data_->num_cells()), data_->cells.batches};
     for (const std::int64_t cell : cells_) {
-      if (state.labels[cell] == unassigned || state.runners_up[cell] == unassigned ||
-          state.margins[cell] < safe_margin || (!weights.empty() && weights[cell] != 1)) {
+      if (flagged[cell] || state.labels[cell] == unassigned ||
+          state.runners_up[cell] == unassigned) {
         wanted.depths[cell] = data_->cells.depths[cell];
       }
     }
     return wanted;
   }
 
-  /// EM and merges, until neither changes much. At first, each labelled cell stands for
-  /// `weights[cell]` cells.
+  /// The cells near a border of a cluster that has changed much since the labels `before`.
+  [[nodiscard]] std::vector<bool> unsettled(const std::vector<std::int32_t>& before) const {
+    const Assignment& state = partition_->cells();
+    std::vector<double> allowed;
+    for (const GroupSize& size : partition_->sizes())
+      allowed.push_back(settled_turnover * size.cells);
+    for (const std::int64_t cell : cells_) {
+      if (before[cell] == state.labels[cell]) continue;
+      for (const std::int32_t k : {before[cell], state.labels[cell]}) {
+        if (k != unassigned) allowed[k] -= 1;
+      }
+    }
+    std::vector<bool> flagged(data_->num_cells());
+    for (const std::int64_t cell : cells_) {
+      flagged[cell] = state.margins[cell] < safe_margin &&
+                      std::min(allowed[state.labels[cell]], allowed[state.runners_up[cell]]) < 0;
+    }
+    return flagged;
+  }
+
+  /// EM and merges, until neither changes much. At first, a labelled cell with a weight is scored,
+  /// and stands for that many cells in its cluster's prior.
   void settle(std::vector<double> weights) {
-    int iterations = TUNE(GEM1, 4);
+    std::vector<bool> flagged(weights.begin(), weights.end());
+    int iterations = first_iterations;
     do {
       for (int i = 0; i < iterations; ++i) {
         Model model = partition_->fit();
-        if (!weights.empty()) {
-          std::fill(model.priors.begin(), model.priors.end(), 0);
-          for (const std::int64_t cell : cells_) {
-            const std::int32_t label = partition_->cells().labels[cell];
-            if (label >= 0)
-              model.priors[label] += weights[cell] / static_cast<double>(2 * cells_.size());
-          }
-        }
-        const auto moved = partition_->assign(model, unsettled(weights), true);
+        const auto before = partition_->cells().labels;
+        if (!weights.empty()) model.priors = weighted_shares(before, weights, model.num_clusters());
         weights.clear();
+        partition_->assign(model, to_score(flagged), true);
+        flagged = unsettled(before);
         partition_->drop_smaller_than(1);
         fit_batches();
-        if (moved * 500 <= static_cast<std::int64_t>(cells_.size())) break;
+        if (std::count(flagged.begin(), flagged.end(), true) == 0) break;
       }
-      iterations = TUNE(GEM2, 2);
+      iterations = later_iterations;
     } while (partition_->drop_smaller_than(options_->min_cells) || partition_->merge_unsupported());
   }
 
@@ -256,7 +311,7 @@ class Search {
              {"last_search", last_search_},
              {"counters",
               {round_, num_searches_, stalls_, most_clusters_,
-               cells_.size() == all_cells_.size() ? 1 : 0}}},
+               static_cast<std::int32_t>(cells_.size())}}},
             {{"margins", {state.margins.begin(), state.margins.end()}},
              {"misfits", {state.misfits.begin(), state.misfits.end()}},
              {"batch_factors", {factors.begin(), factors.end()}}}};
@@ -268,7 +323,7 @@ class Search {
     round_ = counters[0];
     num_searches_ = counters[1];
     stalls_ = counters[2];
-    cells_ = counters[4] != 0 ? all_cells_ : first_stage();
+    cells_ = stage_above(counters[4] - 1);
     most_clusters_ = counters[3];
     last_search_ = saved_array(saved.integers, "last_search", size);
     Assignment state(size);

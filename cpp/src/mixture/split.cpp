@@ -15,7 +15,11 @@
 namespace neurocensus {
 namespace {
 
-#define max_genes static_cast<std::size_t>(TUNE(GENES, 3000))
+constexpr std::ptrdiff_t max_genes = 2500;
+/// Steps of EM on a proposal, and after each set of merges. EM also ends once few cells move.
+constexpr int first_iterations = 4;
+constexpr int later_iterations = 2;
+constexpr std::int64_t cells_per_move = 200;
 
 /// The moments of a whole sample, with each batch's own mean for every gene.
 Moments within_batches(const Dataset& data, const Runner& runner) {
@@ -48,16 +52,16 @@ void keep_genes(Sample& sample, const std::vector<std::int32_t>& genes,
 bool settle(Partition& partition, std::vector<std::int32_t> labels, std::int32_t min_cells) {
   if (std::count(labels.begin(), labels.end(), 0) == partition.data().num_cells()) return false;
   partition.set_labels(std::move(labels));
-  int iterations = TUNE(EM1, 4);
+  int iterations = first_iterations;
   do {
     for (int i = 0; i < iterations; ++i) {
       partition.drop_smaller_than(min_cells);
       if (partition.num_clusters() < 2) return false;
       partition.fit_batches();
       const auto moved = partition.assign(partition.fit(), partition.data().cells, false);
-      if (moved * 200 <= partition.data().num_cells()) break;
+      if (moved * cells_per_move <= partition.data().num_cells()) break;
     }
-    iterations = TUNE(EM2, 2);
+    iterations = later_iterations;
   } while (partition.drop_smaller_than(min_cells) || partition.merge_unsupported());
   return partition.num_clusters() > 1;
 }
@@ -104,19 +108,10 @@ std::vector<std::int32_t> find_split(Sample sample, const CellList& cells, const
   const Components components =
       principal_components(sample, data, all, promise, options.seed, runner);
   Partition partition(data, runner);
-  int how = 0;
-  bool found = settle(partition, propose_groups(components, options.min_cells), options.min_cells);
-  for (int k = 0; !found && k < TUNE(HALVES, 2); ++k) {
-    how = k + 1;
-    found = settle(partition, propose_halves(components, k, options.min_cells), options.min_cells);
+  if (!settle(partition, propose_groups(components, options.min_cells), options.min_cells) &&
+      !settle(partition, propose_halves(components, options.min_cells), options.min_cells)) {
+    return {};
   }
-  if (TUNE(DEBUG, 0) > 1)
-    std::fprintf(stderr, "  n %ld found %d how %d K %d var %.2f %.2f %.2f\n", data.num_cells(),
-                 found, how, partition.num_clusters(),
-                 components.variances[0] / components.variances[7],
-                 components.variances[1] / components.variances[7],
-                 components.variances[15] / components.variances[7]);
-  if (!found) return {};
   merge_small_tiles(partition, options.min_tile, runner);
   return partition.num_clusters() > 1 ? partition.cells().labels : std::vector<std::int32_t>();
 }

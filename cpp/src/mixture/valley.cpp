@@ -13,14 +13,14 @@ namespace neurocensus {
 namespace {
 
 /// A flat continuum cut in the middle has d' = sqrt(12). A discrete pair must exceed that by about
-/// two and a half standard errors, which is this many times sqrt(1/n1 + 1/n2).
+/// three standard errors, which is this many times sqrt(1/n1 + 1/n2).
 constexpr double flat_d_prime = 3.4641016151377544;
-constexpr double d_prime_allowance = 4;
+constexpr double d_prime_allowance = 5;
 /// And its valley must fall below this, which a tail cut from a large group does not.
-constexpr double shallow_valley = 0.8;
+constexpr double shallow_valley = 0.9;
 /// Two sets of joined clusters stay apart if the bridge between them is thinner than this share of
 /// the smaller one's largest cluster.
-constexpr double thin_bridge = 1.0 / 3;
+constexpr double thin_bridge = 0.3;
 /// Steps between the two medians. The kernel's standard deviation is an eighth of that distance.
 constexpr int num_steps = 32;
 constexpr int kernel_steps = 4;
@@ -76,7 +76,7 @@ void judge(Separation& pair, double first_cells, double second_cells) {
   const auto curve = density(pair, first.median, second.median, first_cells, second_cells);
   const double lowest = *std::min_element(curve.begin(), curve.end());
   pair.valley = lowest / std::min(curve.front(), curve.back());
-  pair.bridge = lowest * std::max(first_cells / curve.front(), second_cells / curve.back());
+  pair.bridge = lowest * std::min(first_cells / curve.front(), second_cells / curve.back());
   const double error = std::sqrt(1 / static_cast<double>(pair.first_scores.size()) +
                                  1 / static_cast<double>(pair.second_scores.size()));
   pair.discrete =
