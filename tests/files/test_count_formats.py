@@ -168,16 +168,16 @@ def test_samples_become_batches_with_genes_matched(tmp_path, truth):
 @pytest.mark.parametrize(("lists_zeros", "num_genes"), [(False, 12), (True, 10)])
 def test_a_gene_that_a_sample_lacks(tmp_path, truth, lists_zeros, num_genes):
     """It was not measured if the sample lists undetected genes, and was undetected if not."""
-    fewer = truth.to_df().iloc[:, :10].assign(**({"Tmem0": 0} if lists_zeros else {}))
+    fewer = writers.frame(truth).iloc[:, :10].assign(**({"Tmem0": 0} if lists_zeros else {}))
     fewer.to_csv(tmp_path / "b.csv")
-    truth.to_df().to_csv(tmp_path / "a.csv")
+    writers.frame(truth).to_csv(tmp_path / "a.csv")
     adata = nc.read([tmp_path / "a.csv", tmp_path / "b.csv"])
     assert adata.n_vars == num_genes
     assert adata.X[30:].sum() == fewer.to_numpy().sum()
 
 
 def test_samples_that_cannot_be_joined(tmp_path, truth):
-    table = truth.to_df()
+    table = writers.frame(truth)
     table.to_csv(tmp_path / "mouse.csv")
     table.rename(columns=str.upper).to_csv(tmp_path / "human.csv")
     np.log1p(table).to_csv(tmp_path / "logged.csv")

@@ -26,12 +26,12 @@ def read(tmp_path):
 @pytest.mark.parametrize("fractional", [False, True])
 @pytest.mark.parametrize("spelling", writers.SPELLINGS)
 def test_spellings_give_the_clean_result(tmp_path, spelling, fractional, shape):
-    clean = writers.make_counts(*shape).to_df()
+    clean = writers.frame(writers.make_counts(*shape))
     clean.iloc[0, 1] = 1230
     if fractional:
         clean = clean * 0.75
     rows = writers.rows_of(clean.T.reset_index(names="gene"))
-    found = nc.read(writers.SPELLINGS[spelling](rows, tmp_path / "counts.csv")).to_df()
+    found = writers.frame(nc.read(writers.SPELLINGS[spelling](rows, tmp_path / "counts.csv")))
     pd.testing.assert_frame_equal(found, clean, check_dtype=False)
 
 
@@ -48,7 +48,7 @@ def test_any_small_matrix_comes_back(tmp_path_factory, counts, separator, in_row
     truth = pd.DataFrame(counts, names.obs_names, names.var_names)
     path = tmp_path_factory.mktemp("table") / "counts.txt"
     (truth.T if in_rows else truth).to_csv(path, sep=separator, index_label=corner)
-    pd.testing.assert_frame_equal(nc.read(path).to_df(), truth, check_dtype=False)
+    pd.testing.assert_frame_equal(writers.frame(nc.read(path)), truth, check_dtype=False)
 
 
 def test_orientation_is_asked_for_when_names_do_not_show_it(read):
@@ -67,7 +67,7 @@ def test_names_outweigh_a_misleading_corner(read):
 
 def test_orientation_of_real_names(shared, tmp_path):
     for path in sorted((shared / "data/cells").glob("*.h5ad")):
-        truth = nc.read(path)[:5].to_df().astype(int)
+        truth = writers.frame(nc.read(path)[:5]).astype(int)
         for table in (truth, truth.T):
             table.rename_axis(index=None, columns=None).to_csv(tmp_path / "real.csv")
             found = nc.read(tmp_path / "real.csv")
@@ -95,7 +95,7 @@ def test_orientation_of_real_names(shared, tmp_path):
     ],
 )
 def test_columns_that_describe_rows_are_not_counts(read, text):
-    assert read(text).to_df().to_dict("list") == {"Gad1": [1, 2], "Sst": [3, 4]}
+    assert writers.frame(read(text)).to_dict("list") == {"Gad1": [1, 2], "Sst": [3, 4]}
     assert list(read(text).obs_names) == ["a", "b"]
 
 
@@ -103,7 +103,7 @@ def test_columns_that_describe_rows_are_not_counts(read, text):
     "text", [",0,1\nGad1,1,2\nSst,3,4\n", "Gad1,1,2\nSst,3,4\n", "Gad1,Sst\n1,3\n2,4\n"]
 )
 def test_cells_without_names(read, text):
-    assert read(text).to_df().to_dict("list") == {"Gad1": [1, 2], "Sst": [3, 4]}
+    assert writers.frame(read(text)).to_dict("list") == {"Gad1": [1, 2], "Sst": [3, 4]}
 
 
 def test_genes_that_look_like_blanks_or_statistics_are_kept(read):

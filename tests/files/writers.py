@@ -27,6 +27,11 @@ def make_counts(num_cells=30, num_genes=12, seed=0):
     return anndata.AnnData(sp.csr_matrix(counts), obs=pd.DataFrame(index=cells), var=var)
 
 
+def frame(adata):
+    """The counts as a dense table, which `AnnData.to_df` gives only in older versions."""
+    return pd.DataFrame(adata.X.toarray(), adata.obs_names, adata.var_names)
+
+
 def _lines(path, rows):
     with (gzip.open if path.suffix == ".gz" else open)(path, "wt") as file:
         file.writelines("\t".join(row) + "\n" for row in rows)
@@ -152,14 +157,14 @@ FORMATS = {
     "kallisto": kallisto,
     "counts.loom": loom,
     "umi_tools.tsv.gz": umi_tools,
-    "genes_in_rows.txt.gz": _saved(lambda adata, path: adata.to_df().T.to_csv(path, sep="\t")),
-    "cells_in_rows.csv": _saved(lambda adata, path: adata.to_df().to_csv(path)),
+    "genes_in_rows.txt.gz": _saved(lambda adata, path: frame(adata).T.to_csv(path, sep="\t")),
+    "cells_in_rows.csv": _saved(lambda adata, path: frame(adata).to_csv(path)),
     "r_table.txt": _saved(
-        lambda adata, path: adata.to_df().T.to_csv(
+        lambda adata, path: frame(adata).T.to_csv(
             path, sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC
         )
     ),
-    "counts.xlsx": _saved(lambda adata, path: adata.to_df().T.to_excel(path)),
+    "counts.xlsx": _saved(lambda adata, path: frame(adata).T.to_excel(path)),
 }
 
 

@@ -34,8 +34,8 @@ std::vector<double> rank_correlations(const CellBlock& cells, const std::vector<
   require(length(values) == size &&
               std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); }),
           "There must be one finite value for each cell.");
-  std::vector<std::pair<double, std::int32_t>> sorted;
-  for (std::int32_t cell = 0; cell < size; ++cell) sorted.emplace_back(values[cell], cell);
+  std::vector<std::pair<double, std::int32_t>> sorted(size);
+  for (std::int32_t cell = 0; cell < size; ++cell) sorted[cell] = {values[cell], cell};
   std::vector<double> ranks(size);
   double variance = 0;
   visit_ranks(sorted, size, [&](std::int32_t cell, double rank) {

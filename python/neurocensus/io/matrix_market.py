@@ -37,7 +37,7 @@ def read_matrix_market(path: Path, *, genes_in: str | None, encoding: str | None
     else:
         in_rows = genes_in == "rows"
     with text.open_bytes(path) as file:
-        matrix = scipy.io.mmread(file)
+        matrix = scipy.io.mmread(file, spmatrix=False)
     var = _genes(genes, genes_path, encoding)
     return assemble(matrix.T if in_rows else matrix, annotations(cells[:, 0]), var, path)
 
