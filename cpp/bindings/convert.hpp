@@ -28,6 +28,9 @@ struct Counts {
 /// Views a contiguous array of numbers.
 ArrayView borrow(const py::array& array);
 
+/// An execution that Ctrl-C interrupts.
+Execution interruptible();
+
 /// A dict with an array for each member.
 py::dict to_python(Assignment cells);
 

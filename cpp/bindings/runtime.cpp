@@ -12,17 +12,12 @@ using ProgressCallback = std::function<void(const std::string&, std::int64_t, st
 
 Execution make_execution(int num_threads, InstructionSet set,
                          const std::optional<ProgressCallback>& progress) {
-  Execution execution{num_threads, set, {}, {}};
+  Execution execution{num_threads, set, {}, interruptible().cancelled};
   if (progress) {
     execution.progress = [report = *progress](const Progress& p) {
       report(p.stage, p.done, p.total);
     };
   }
-  execution.cancelled = [] {
-    const py::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    return false;
-  };
   return execution;
 }
 
@@ -58,6 +53,16 @@ void as_input_error(std::exception_ptr error) {
 }
 
 }  // namespace
+
+Execution interruptible() {
+  Execution execution;
+  execution.cancelled = [] {
+    const py::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    return false;
+  };
+  return execution;
+}
 
 ArrayView borrow(const py::array& array) {
   if ((array.flags() & (py::array::c_style | py::array::f_style)) == 0) {

@@ -105,7 +105,8 @@ void bind_source(py::module_& module) {
       .def_static(
           "memory",
           [](const Counts& counts, std::int64_t first_cell) {
-            return without_gil([&] { return memory_source(counts.view, first_cell); });
+            return without_gil(
+                [&] { return memory_source(counts.view, first_cell, interruptible()); });
           },
           "counts"_a, "first_cell"_a = 0, py::keep_alive<0, 1>())
       .def_static(
@@ -122,6 +123,7 @@ void bind_source(py::module_& module) {
                 std::make_unique<PythonSource>(std::move(backend), num_cells, num_genes));
           },
           "backend"_a, "num_cells"_a, "num_genes"_a)
+      .def_property_readonly("is_remote", &CountSource::is_remote)
       .def_property_readonly("num_cells", &CountSource::num_cells)
       .def_property_readonly("num_genes", &CountSource::num_genes)
       .def(

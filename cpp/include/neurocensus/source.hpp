@@ -80,7 +80,8 @@ class CountSource {
 /// Counts in memory, which must outlive the source. CSC is transposed into a copy.
 /// `first_cell` is added to cell numbers in error messages.
 [[nodiscard]] std::unique_ptr<CountSource> memory_source(const CountsView& counts,
-                                                         std::int64_t first_cell = 0);
+                                                         std::int64_t first_cell = 0,
+                                                         const Execution& execution = {});
 
 /// An uncompressed array in native byte order, stored in a file as chunks of equal length.
 struct FileArray {

@@ -176,8 +176,9 @@ Assignment RowSource::assign(const Model& model, const Cells& cells, bool with_m
   return result;
 }
 
-std::unique_ptr<CountSource> memory_source(const CountsView& counts, std::int64_t first_cell) {
-  return std::make_unique<RowSource>(std::make_unique<RowReader>(counts, first_cell));
+std::unique_ptr<CountSource> memory_source(const CountsView& counts, std::int64_t first_cell,
+                                           const Execution& execution) {
+  return std::make_unique<RowSource>(std::make_unique<RowReader>(counts, first_cell, execution));
 }
 
 }  // namespace neurocensus

@@ -13,6 +13,7 @@ namespace neurocensus {
 namespace {
 
 constexpr float max_count = 1e9F;
+constexpr std::int64_t poll_entries = 1 << 20;
 
 template <class Visitor>
 void visit(const ArrayView& array, const Visitor& visitor) {
@@ -167,7 +168,7 @@ Row checked_row(const ArrayView& values, const ArrayView& indices, std::int64_t 
   return tidy(row, num_genes, cell, buffer);
 }
 
-RowReader::RowReader(const CountsView& counts, std::int64_t first_cell)
+RowReader::RowReader(const CountsView& counts, std::int64_t first_cell, const Execution& execution)
     : counts_(counts), first_cell_(first_cell) {
   constexpr std::int64_t limit = std::numeric_limits<std::int32_t>::max();
   if (std::min(counts.num_cells, counts.num_genes) < 0 ||
@@ -176,24 +177,26 @@ RowReader::RowReader(const CountsView& counts, std::int64_t first_cell)
   }
   if (counts.layout == Layout::csr || counts.layout == Layout::csc) {
     offsets_ = checked_offsets(counts);
-    if (counts.layout == Layout::csc) transpose();
+    if (counts.layout == Layout::csc) transpose(Runner(execution));
   } else if (counts.values.size != counts.num_cells * counts.num_genes) {
     throw std::invalid_argument("A dense matrix must hold cells x genes values.");
   }
 }
 
-void RowReader::transpose() {
+void RowReader::transpose(const Runner& runner) {
   std::vector<std::int64_t> starts(counts_.num_cells + 2);
   for (std::int64_t i = offsets_.front(); i < offsets_.back(); ++i) {
+    if (i % poll_entries == 0) runner.poll();
     const std::int64_t cell = index_at(counts_.indices, i);
     if (cell < 0 || cell >= counts_.num_cells) corrupt("a cell index is out of range");
     ++starts[cell + 2];
   }
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  transposed_genes_.resize(starts.back());
-  transposed_values_.resize(starts.back());
+  runner.resize(transposed_genes_, starts.back());
+  runner.resize(transposed_values_, starts.back());
   visit(counts_.values, [&](const auto* values) {
     for (std::int32_t gene = 0; gene < counts_.num_genes; ++gene) {
+      runner.poll();
       for (std::int64_t i = offsets_[gene]; i < offsets_[gene + 1]; ++i) {
         const std::int64_t target = starts[index_at(counts_.indices, i) + 1]++;
         transposed_genes_[target] = gene;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "neurocensus/counts.hpp"
+#include "runtime/runner.hpp"
 
 namespace neurocensus {
 
@@ -50,7 +51,8 @@ class Rows {
 class RowReader final : public Rows {
  public:
   /// `first_cell` is added to cell numbers in error messages.
-  explicit RowReader(const CountsView& counts, std::int64_t first_cell = 0);
+  explicit RowReader(const CountsView& counts, std::int64_t first_cell = 0,
+                     const Execution& execution = {});
 
   [[nodiscard]] std::int64_t num_cells() const override { return counts_.num_cells; }
   [[nodiscard]] std::int64_t num_genes() const override { return counts_.num_genes; }
@@ -58,7 +60,7 @@ class RowReader final : public Rows {
   [[nodiscard]] Row read(std::int64_t cell, Buffer& buffer) const override;
 
  private:
-  void transpose();
+  void transpose(const Runner& runner);
   Row read_dense(std::int64_t cell, Buffer& buffer) const;
 
   CountsView counts_;

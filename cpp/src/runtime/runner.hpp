@@ -39,6 +39,17 @@ class Runner {
   /// Throws if the caller has cancelled. Cheap; call it from any thread within long items.
   void poll() const;
 
+  /// Resizes a vector in steps, with a poll between them: clearing a gigabyte can take seconds.
+  template <class Vector>
+  void resize(Vector& vector, std::size_t size) const {
+    constexpr std::size_t step = 1U << 20U;
+    vector.reserve(size);
+    while (vector.size() != size) {
+      poll();
+      vector.resize(std::min(size, vector.size() + step));
+    }
+  }
+
   /// Does nothing on threads other than the caller's.
   void report(const std::string& stage, std::int64_t done, std::int64_t total) const;
 
