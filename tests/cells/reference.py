@@ -22,14 +22,14 @@ def log_likelihoods(counts, model, depths, batches):
 
 
 def misfits(counts, model, depths, batches, labels, allowance=4):
-    """Per detected gene, the half-deviance beyond `allowance` of counts above 1 and their mean."""
+    """Half-deviance beyond `allowance` in counts above 1 and their mean, by the genes detected."""
     r = 1 / model["dispersions"].astype(float)
     means = depths[:, None] * _factors(model, batches) * model["means"][labels]
     counts = counts * (model["depth_weights"] > 0)
     own = nbinom.logpmf(counts, r, r / (r + np.maximum(counts, 1)))
     excess = np.maximum(own - nbinom.logpmf(counts, r, r / (r + means)) - allowance, 0)
     counted = (counts > 1) & (counts > means)
-    return (excess * counted).sum(axis=1) / np.maximum((counts > 0).sum(axis=1), 1)
+    return (excess * counted).sum(axis=1) / ((counts > 0).sum(axis=1) + 200)
 
 
 def _factors(model, batches):

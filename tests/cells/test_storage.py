@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import neurocensus as nc
+from neurocensus.cells.budget import share_memory
 from neurocensus.cells.storage import disk, open_source
 
 LAYOUTS = {"csr": sp.csr_matrix, "csc": sp.csc_matrix, "dense": lambda matrix: matrix.toarray()}
@@ -152,6 +153,14 @@ def test_a_damaged_block_gets_one_message(adata, layout, kind, cli, tmp_path):
     assert run.status == 2 and len(run.errors) == 1
     assert path.name in run.errors[0] and "damaged" in run.errors[0]
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_tight_budget_costs_threads_but_not_the_result(planted, clustered):
+    with open_source(planted.X) as source:
+        assert share_memory(source, 8, 7)[1] == 7
+        assert share_memory(source, 0.27, 7)[1] < 7
+    labels = nc.ProMMT(memory=0.27, n_jobs=7).fit(planted.X).labels_
+    assert_array_equal(labels, clustered.obs["prommt_cluster"].cat.codes)
 
 
 def test_the_paper_preset_refuses_counts_beyond_its_memory(planted):
