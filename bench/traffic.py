@@ -1,0 +1,91 @@
+"""Bytes that travel in each round of a run on Dask, and an estimate for 100 million cells.
+
+Usage: python bench/traffic.py COUNTS.h5ad [--workers N]
+
+The client, scheduler and workers share this process but talk over TCP on the loopback interface,
+so that every message is serialised, and counted once for each hop.
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import distributed
+import pandas as pd
+from distributed.comm.tcp import TCP
+
+from neurocensus.cells import checkpoint, clustering, runs
+from neurocensus.cells.storage.distributed import _Workers
+
+KINDS = {"fetch": "Samples", "tally": "Sums", "assign": "Models and labels", "depths": "Depths"}
+TARGET_CELLS = 100_000_000
+
+
+class Meter:
+    """Counts the bytes written to Dask's connections, by round and by the operation under way."""
+
+    def __init__(self) -> None:
+        self.rounds = [Counter[str]()]
+        self.kind = KINDS["fetch"]
+        write = TCP.write
+
+        async def counted(*arguments: Any, **options: Any) -> int:
+            size = await write(*arguments, **options)
+            self.rounds[-1][self.kind] += size
+            return size
+
+        TCP.write = counted
+        checkpoint.save = lambda *_: self.rounds.append(Counter())
+        for operation in KINDS:
+            self._watch(operation)
+
+    def _watch(self, operation: str) -> None:
+        method = getattr(_Workers, operation)
+
+        def watched(*arguments: Any) -> Any:
+            self.kind = KINDS[operation]
+            return method(*arguments)
+
+        setattr(_Workers, operation, watched)
+
+
+def print_table(table: pd.DataFrame) -> None:
+    table = table.assign(All=table.sum(axis=1))
+    print("| |", " | ".join(table.columns), "|\n" + "|---" * (table.shape[1] + 1) + "|")
+    for name, row in table.iterrows():
+        print(f"| {name} |", " | ".join(f"{value:,.1f}" for value in row), "|")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", type=Path)
+    parser.add_argument("--workers", type=int, default=2)
+    arguments = parser.parse_args()
+    meter = Meter()
+    local = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1"}
+    local |= {"dashboard_address": "127.0.0.1:0", "threads_per_worker": 1, "memory_limit": None}
+    with (
+        distributed.LocalCluster(n_workers=arguments.workers, **local) as cluster,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        job = runs.Job([arguments.counts], {}, Path(folder), scheduler=cluster.scheduler_address)
+        runs.cluster(job, clustering.Options())
+        cells = pd.read_csv(Path(folder, "cells.csv"))
+
+    names = [f"Round {number}" for number in range(1, len(meter.rounds))] + ["Finishing"]
+    sent = pd.DataFrame(meter.rounds, index=names, columns=list(KINDS.values())).fillna(0)
+    print(f"Measured, in MB: {len(cells):,} cells, {cells['cluster'].nunique()} clusters.\n")
+    print_table(pd.concat([sent, sent.sum().to_frame("Whole run").T]) / 1e6)
+
+    growth = pd.Series(TARGET_CELLS / len(cells), sent.columns)
+    growth["Samples"] = 1
+    print(f"\nESTIMATE, not measured, in GB: {TARGET_CELLS:,} cells of the same types.\n")
+    print_table(
+        pd.DataFrame({"Heaviest step": sent.max(), "Whole run": sent.sum()}).T * growth / 1e9
+    )
+
+
+if __name__ == "__main__":
+    main()
