@@ -11,7 +11,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from anndata import AnnData
 from sklearn.neighbors import NearestNeighbors
 
 import neurocensus as nc
+from embedding_peers import clocks
 from neurocensus import _core
 from neurocensus.cells import embedding
 from neurocensus.cells.selection import select
@@ -52,6 +52,11 @@ def atlas(path: Path, *options: str) -> Path:
     return path
 
 
+def timed(seconds: np.ndarray) -> str:
+    """Elapsed seconds, and in brackets the processor seconds of all threads."""
+    return f"{seconds[0]:.3g} ({seconds[1]:.3g})"
+
+
 def agreement(positions: np.ndarray, labels: pd.Series) -> float:
     """The share of each cell's 15 nearest neighbours on the map that have its label."""
     near = NearestNeighbors(n_neighbors=15).fit(positions).kneighbors(return_distance=False)
@@ -81,22 +86,22 @@ def labels(_: Path) -> Rows:
 
 def speed(work: Path) -> Rows:
     adata, run = nc.read(atlas(work / "atlas100k.h5ad")), execution(THREADS)
-    start = time.perf_counter()
+    start = clocks()
     with select(adata, n_jobs=THREADS) as data:
         options = embedding.MapOptions(n_components=50)
         points, _ = embedding._locate(
             data, embedding._choose_genes(data, None, options), None, options
         )
-    preparing = time.perf_counter() - start
+    preparing = clocks() - start
 
-    times = [time.perf_counter()]
+    times = [clocks()]
     neighbours = _core.find_neighbours(points, False, 3 * PERPLEXITY, 0, run)
     graph = _core.calibrate(neighbours, PERPLEXITY, run)
-    times.append(time.perf_counter())
+    times.append(clocks())
     first = _core.principal_start(points, False, 0, run)
     tsne = _core.Tsne(graph, first, _core.TsneOptions(), run)
     tsne.run(-1, run)
-    times.append(time.perf_counter())
+    times.append(clocks())
     parts = {"values": graph.values, "cells": graph.cells, "offsets": graph.offsets}
     theirs = peer("timed_map", points=points, perplexity=PERPLEXITY, **parts)
 
@@ -108,7 +113,7 @@ def speed(work: Path) -> Rows:
     )
     yield ["", "Neighbours, s", "Optimisation, s", "Both, s", "Recall", "KL divergence", "Labels"]
     for name, seconds, found, positions in [
-        ("neurocensus", np.diff(times), neighbours.cells, tsne.positions()),
+        ("neurocensus", np.diff(times, axis=0), neighbours.cells, tsne.positions()),
         ("openTSNE", theirs["seconds"], theirs["neighbours"], theirs["positions"]),
     ]:
         found = found.reshape(len(points), -1)[probes]
@@ -119,18 +124,18 @@ def speed(work: Path) -> Rows:
             f"{divergence:.3f}",
             f"{agreement(positions, adata.obs['label']):.3f}",
         )
-        yield [name, *(f"{s:.1f}" for s in (*seconds, sum(seconds))), *shares]
+        yield [name, *(timed(s) for s in (*seconds, sum(seconds))), *shares]
 
     nc.tl.cluster(adata, n_jobs=THREADS)
-    start = time.perf_counter()
+    start = clocks()
     nc.tl.nbtsne(adata, n_jobs=THREADS)
     seconds, share = (
-        time.perf_counter() - start,
+        clocks() - start,
         agreement(adata.obsm["X_nbtsne"], adata.obs["label"]),
     )
     print(
-        f"\nThe components took {preparing:.1f} s. After `cluster`, the whole of `nbtsne` takes "
-        f"{seconds:.1f} s, and labels agree at {share:.3f}."
+        f"\nThe components took {timed(preparing)} s. After `cluster`, the whole of `nbtsne` takes "
+        f"{timed(seconds)} s, and labels agree at {share:.3f}."
     )
 
 
@@ -141,15 +146,15 @@ def factors(work: Path) -> Rows:
     found = abs(np.corrcoef(gradient.obsm["X_nbfactors"][:, 0], gradient.obs["position"])[0, 1])
 
     adata = nc.read(SHARED / "data" / "cells" / "zheng_pbmc_facs.h5ad")
-    start = time.perf_counter()
+    start = clocks()
     nc.tl.latent_factors(adata, n_jobs=THREADS)
-    seconds, result = time.perf_counter() - start, adata.uns["nbfactors"]
+    seconds, result = clocks() - start, adata.uns["nbfactors"]
     yield ["", "Seconds", "Iterations"]
-    yield ["neurocensus", f"{seconds:.2f}", len(result["objective"])]
+    yield ["neurocensus", timed(seconds), len(result["objective"])]
     counts = adata[:, result["genes"]].X.toarray()
     for family in "nb", "poi":
         theirs = peer("glm_factor", counts=counts, family=family)
-        yield [f'glmpca, `fam="{family}"`', f"{theirs['seconds']:.2f}", theirs["iterations"]]
+        yield [f'glmpca, `fam="{family}"`', timed(theirs["seconds"]), theirs["iterations"]]
     print(f"\n{counts.shape[1]} genes. On the gradient, the correlation is {found:.3f}.")
 
 
@@ -163,9 +168,17 @@ def million(work: Path) -> Rows:
             sys.exit("The run failed.")
         timings = pd.read_json(Path(out, "run.json"), typ="series")["timings"]
         positions = pd.read_csv(Path(out, "cells.csv"))[["x", "y"]].to_numpy()
-        yield ["Clustering, s", "Report, s", "Peak memory, GB", "report.html, MB", "Labels"]
+        yield [
+            "Clustering, s",
+            "Report, s",
+            "Processor, s",
+            "Peak memory, GB",
+            "report.html, MB",
+            "Labels",
+        ]
         yield [
             *(f"{timings[stage]:.0f}" for stage in ("clustering", "reporting")),
+            f"{usage.ru_utime + usage.ru_stime:.0f}",
             f"{usage.ru_maxrss * 1024 / 1e9:.1f}",
             f"{Path(out, 'report.html').stat().st_size / 1e6:.1f}",
             f"{agreement(positions, nc.read(path, backed=True).obs['label']):.3f}",

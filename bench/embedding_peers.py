@@ -11,6 +11,11 @@ import numpy as np
 THREADS = 2
 
 
+def clocks() -> np.ndarray:
+    """Elapsed and processor time."""
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def usual_map(path: np.ndarray) -> dict[str, object]:
     """openTSNE's defaults on the principal components of scanpy's tutorial."""
     import openTSNE
@@ -31,26 +36,26 @@ def timed_map(points: np.ndarray, perplexity: np.ndarray, **graph: np.ndarray) -
     import openTSNE
     import scipy.sparse as sp
 
-    times = [time.perf_counter()]
+    times = [clocks()]
     found = openTSNE.affinity.PerplexityBasedNN(
         points, perplexity.item(), n_jobs=THREADS, random_state=0
     )
-    times.append(time.perf_counter())
+    times.append(clocks())
     found.P = sp.csr_matrix((graph["values"].astype(float), graph["cells"], graph["offsets"]))
     positions = openTSNE.TSNE(n_jobs=THREADS, random_state=0).fit(points, affinities=found)
-    times.append(time.perf_counter())
+    times.append(clocks())
     neighbours = found._PerplexityBasedNN__neighbors
-    return {"positions": positions, "seconds": np.diff(times), "neighbours": neighbours}
+    return {"positions": positions, "seconds": np.diff(times, axis=0), "neighbours": neighbours}
 
 
 def glm_factor(counts: np.ndarray, family: np.ndarray) -> dict[str, object]:
     from glmpca.glmpca import glmpca
 
     np.random.seed(0)  # noqa: NPY002 (glmpca draws from the global generator)
-    start = time.perf_counter()
+    start = clocks()
     with contextlib.redirect_stdout(io.StringIO()):
         fit = glmpca(counts.T.astype(float), 1, fam=family.item())
-    return {"seconds": time.perf_counter() - start, "iterations": len(fit["dev"])}
+    return {"seconds": clocks() - start, "iterations": len(fit["dev"])}
 
 
 if __name__ == "__main__":

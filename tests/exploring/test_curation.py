@@ -81,8 +81,8 @@ def test_a_merge_that_cannot_measure_markers_changes_nothing(analysed):
         nc.tl.merge_clusters(analysed, {"new": ["0", "1"]})
     pd.testing.assert_series_equal(analysed.obs[KEY], labels)
     assert "0" in analysed.uns[f"dendrogram_{KEY}"]["categories_ordered"]
-    nc.tl.merge_clusters(analysed, {"new": ["0", "1"]}, layer="counts")
-    assert analysed.uns["rank_genes_groups"]["names"].dtype.names[0] == "new"
+    nc.tl.merge_clusters(analysed, ["0", "1"], layer="counts")
+    assert analysed.uns["rank_genes_groups"]["names"].dtype.names[0] == "0+1"
 
 
 @pytest.mark.filterwarnings("ignore:overflow")

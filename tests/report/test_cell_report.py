@@ -155,7 +155,9 @@ def test_typing_pointing_zooming_and_singling_out(run, visit):
 
 @pytest.mark.parametrize(("size", "preset"), [(1, "standard"), (60, "paper")])
 def test_one_type_or_one_cell_makes_a_page(tmp_path, command, visit, size, preset):
-    nc.datasets.simulate_cells(size, 200, 1).write_h5ad(tmp_path / "one.h5ad")
+    adata = nc.datasets.simulate_cells(size, 200, 1)
+    adata.obs["batch"] = np.resize([0.5, np.nan, 1.5], size)
+    adata.write_h5ad(tmp_path / "one.h5ad")
     options = "--report", "--preset", preset, "--out", tmp_path / "out"
     done = command("cluster", tmp_path / "one.h5ad", *options)
     assert done.returncode == 0, done.stderr

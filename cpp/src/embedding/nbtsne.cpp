@@ -128,10 +128,12 @@ CellMap nbtsne(const CountsView& counts, const NbtsneOptions& options, const Exe
   });
   const PointsView points{values.data(), cells.size(), space.num_dimensions(), space.paired()};
 
+  const double perplexity =
+      std::clamp(static_cast<double>(cells.size() - 1) / 3, 1.0, options.perplexity);
   NeighbourOptions search;
-  search.num_neighbours = static_cast<int>(std::ceil(3 * options.perplexity));
+  search.num_neighbours = static_cast<int>(std::ceil(3 * perplexity));
   search.seed = seed;
-  Tsne tsne(calibrate(find_neighbours(points, search, execution), options.perplexity, execution),
+  Tsne tsne(calibrate(find_neighbours(points, search, execution), perplexity, execution),
             cells.num_clusters() < 3 ? principal_start(points, seed, execution)
                                      : circle_start(cells.turns(), seed),
             options.tsne, execution);

@@ -84,20 +84,22 @@ def rename_clusters(
 
 def merge_clusters(
     adata: AnnData,
-    groups: Mapping[str, Sequence[str]],
+    groups: Mapping[str, Sequence[str]] | Sequence[str],
     groupby: str = CLUSTER,
     *,
     layer: str | None = None,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Join groups by ``{new: [old, old, ...]}``.
+    """Join groups by ``{new: [old, old, ...]}``, or a list of them under a label like ``"3+4"``.
 
     The new group takes the colour, the gene name and the place in the tree of its largest member.
     Markers are measured again, from ``layer`` if the counts have moved there since. Merging
     clusters of different types merges those types. Pairs that involve a merged group are dropped
     from the tables of separation: ``nc.tl.separation`` tests them again.
     """
+    if not isinstance(groups, Mapping):
+        groups = {"+".join(map(str, groups)): groups}
     moves = [(old, new) for new, members in groups.items() for old in np.atleast_1d(members)]
     renamed = _relabelling(adata, groupby, moves)
     moved = renamed.index.isin([str(old) for old, _ in moves])

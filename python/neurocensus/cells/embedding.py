@@ -23,7 +23,6 @@ _METRICS = {
 }
 _PSEUDOCOUNTS = {"standard": 0.375, "paper": 0.1}
 _SAMPLED_CELLS = 30_000
-_SAMPLED_COUNTS = 30_000_000
 _VARIABLE_GENES = 2000
 _FEWEST_SELECTED = 100
 _MAX_COORDINATES = 500_000_000
@@ -107,7 +106,7 @@ def nbtsne(
     n_components
         Principal components kept; 0 for no denoising. By default 50, or 20 beside guided axes.
     perplexity
-        The effective number of neighbours. Time and memory grow in step with it.
+        Effective neighbours, at most a third of the cells. Time and memory grow in step with it.
     init
         ``"tree"`` puts the groups of ``groupby`` round a circle in leaf order, and is the default
         once they exist. Otherwise ``"pca"``, or a cells x 2 array.
@@ -168,7 +167,8 @@ def map_cells(
     guided = (
         options.guided and num_groups > 0 and options.metric == "nb" and options.use_rep is None
     )
-    options = replace(options, guided=bool(guided and denoised))
+    perplexity = min(options.perplexity, max((len(data) - 1) / 3, 1))
+    options = replace(options, guided=bool(guided and denoised), perplexity=perplexity)
     if options.n_components is None:
         options = replace(options, n_components=(20 if guided else 50) if denoised else 0)
     batches = inputs.batches(adata, options.batch_key)
@@ -187,9 +187,9 @@ def map_cells(
     if start is None:
         start = _core.principal_start(points, paired, seed, run)
     # Each stage is dropped once the next is made, so that no more than two are in memory.
-    neighbours = _core.find_neighbours(points, paired, math.ceil(3 * options.perplexity), seed, run)
+    neighbours = _core.find_neighbours(points, paired, math.ceil(3 * perplexity), seed, run)
     del points
-    affinities = _core.calibrate(neighbours, options.perplexity, run)
+    affinities = _core.calibrate(neighbours, perplexity, run)
     del neighbours
     tsne = _core.Tsne(affinities, start, options.for_core(), run)
     del affinities
@@ -221,26 +221,20 @@ def _fixed_start(
 def _choose_genes(
     data: Selection, genes: str | Sequence[str] | None, options: MapOptions
 ) -> np.ndarray:
-    marked = np.flatnonzero(data.adata.var.get("prommt_selected", []))
+    var, own = data.adata.var, options.groupby.removesuffix("_cluster") + "_selected"
+    marked = np.flatnonzero(var.get(own, var.get("prommt_selected", [])))
     selected, paper = np.intersect1d(marked, data.genes), options.preset == "paper"
     if genes is None:
         genes = "selected" if len(selected) >= (1 if paper else _FEWEST_SELECTED) else "variable"
     if not isinstance(genes, str):
         return data.find_genes(genes)
     if genes == "variable":
-        rows = _sample(data, data.genes, options.random_state)
+        rows = data.sample(data.affordable(_SAMPLED_CELLS), options.random_state)
         sample, count = data.lend(rows, data.read(rows)), 150 if paper else _VARIABLE_GENES
         return data.genes[_core.variable_genes(sample, count, data.execution)]
     if genes == "selected" and not len(selected):
         raise InputError("No gene is selected in var['prommt_selected']. Run nc.tl.cluster first.")
     return choose("genes", genes, {"variable": selected, "selected": selected, "all": data.genes})
-
-
-def _sample(data: Selection, genes: np.ndarray, seed: int) -> np.ndarray:
-    """The rows from which genes or components are learnt: fewer when cells are deep."""
-    some = data.read(data.sample(100, seed), genes)
-    affordable = _SAMPLED_COUNTS * some.shape[0] // (some.nnz + 1)
-    return data.sample(min(_SAMPLED_CELLS, affordable), seed)
 
 
 def _locate(
@@ -255,7 +249,7 @@ def _locate(
         profiles, codes = _core.GroupProfiles(len(groups.categories), len(genes)), groups.codes
         for rows, counts in data.blocks(genes=genes, stage="Averaging clusters"):
             profiles.add(data.lend(rows, counts, codes), settings, run)
-    rows = _sample(data, genes, options.random_state)
+    rows = data.sample(data.affordable(_SAMPLED_CELLS, genes), options.random_state)
     space = _core.CellSpace(data.lend(rows, data.read(rows, genes), codes), settings, profiles, run)
     if len(data) * space.num_dimensions > _MAX_COORDINATES:
         raise InputError(

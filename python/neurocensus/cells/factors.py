@@ -17,7 +17,7 @@ from neurocensus.execution import ProgressCallback
 
 #: The column of `factor_correlations` that holds the correlation across all cells.
 ALL_CELLS = "all cells"
-_FITTED_CELLS = 20_000
+FITTED_CELLS = 20_000
 _FEWEST_GENES = 100
 _FEWEST_CELLS = 10
 
@@ -29,7 +29,7 @@ def latent_factors(
     groupby: str | None = None,
     genes: Sequence[str] | None = None,
     penalty: float = 50,
-    max_cells: int | None = _FITTED_CELLS,
+    max_cells: int | None = FITTED_CELLS,
     max_iter: int = 200,
     tol: float = 1e-4,
     layer: str | None = None,
@@ -88,9 +88,9 @@ def latent_factors(
 def fit_factors(
     data: Selection,
     options: _core.FactorOptions,
-    groupby: str | None = None,
-    genes: Sequence[str] | None = None,
-    max_cells: int | None = _FITTED_CELLS,
+    groupby: str | None,
+    genes: Sequence[str] | None,
+    max_cells: int | None,
 ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
     """What `latent_factors` writes to ``obsm``, ``varm`` and ``uns``."""
     groups = np.zeros(len(data), "i4") if groupby is None else data.labels(groupby).codes

@@ -19,6 +19,7 @@ from neurocensus.execution import ProgressCallback, execution
 Restriction = tuple[str, Sequence[str]] | None
 
 _BLOCK_CELLS = 4096
+_SAMPLED_COUNTS = 30_000_000
 
 
 @contextmanager
@@ -90,6 +91,11 @@ class Selection:
             name = next(name for name in names if name not in known)
             raise InputError(f"There is no gene {name!r}. {suggest(name, known)}")
         return places
+
+    def affordable(self, count: int, genes: np.ndarray | None = None) -> int:
+        """``count``, or fewer if so many cells have too many counts of ``genes`` to hold."""
+        some = self.read(self.sample(100, 0), genes)
+        return min(count, _SAMPLED_COUNTS * some.shape[0] // (some.nnz + 1))
 
     def sample(
         self, count: int | None, seed: int, groups: np.ndarray | None = None, per_group: int = 0

@@ -15,7 +15,7 @@ from neurocensus.cells import inputs
 from neurocensus.cells.annotations import CLUSTER, colours_of, leaf_order
 from neurocensus.cells.borrow import borrow
 from neurocensus.cells.embedding import MapOptions, map_cells
-from neurocensus.cells.factors import fit_factors
+from neurocensus.cells.factors import FITTED_CELLS, fit_factors
 from neurocensus.cells.markers import Expression, marker_table, measure
 from neurocensus.cells.report.payload import map_payload
 from neurocensus.cells.selection import Selection
@@ -29,7 +29,7 @@ from neurocensus.reports.page import image_html, render
 _MARKERS = 6
 _HISTOGRAMS = 6
 _TRAINING_CELLS = 2000
-_FIXED_BYTES, _BYTES_PER_CELL = 0.5e9, 2500
+_FIXED_BYTES, _BYTES_PER_CELL = 1.5e9, 2500
 
 
 def check_memory(num_cells: int, gigabytes: float) -> None:
@@ -57,13 +57,15 @@ def write_report(
     assigned = adata.obs[CLUSTER].notna().to_numpy()
     data = Selection(adata, source, inputs.gene_mask(adata), assigned, n_jobs, progress)
     batch_key, seed = params.get("batch_key"), params["seed"]
+    if (key := batch_key or "batch") in adata.obs:
+        adata.obs[key] = inputs.groups(adata, key)  # Numbers too are labels here.
     # The article's divergence has no place for batches.
     preset = params["preset"] if batch_key is None else "standard"
     options = MapOptions(preset, batch_key=batch_key, random_state=seed)
     adata.obsm["X_nbtsne"], adata.uns["nbtsne"] = map_cells(data, options)
     fitting = _core.FactorOptions()
     fitting.seed = seed
-    fit = fit_factors(data, fitting, batch_key)
+    fit = fit_factors(data, fitting, batch_key, None, data.affordable(FITTED_CELLS))
     adata.obsm["X_nbfactors"], adata.varm["nbfactors"], adata.uns["nbfactors"] = fit
     write_page(data, folder / "report.html", title)
     columns = np.column_stack([adata.obsm["X_nbtsne"], adata.obsm["X_nbfactors"]]).astype(float)

@@ -5,6 +5,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_hex
 
 from neurocensus.cells.annotations import (
     CLUSTER,
@@ -72,7 +73,7 @@ def _labelling(
         "name": name,
         "labels": list(groups.categories),
         "titles": list(titles_of(data.adata, key)),
-        "colours": list(colours_of(data.adata, key).values()),
+        "colours": [to_hex(colour) for colour in colours_of(data.adata, key).values()],
         "sizes": groups.value_counts().tolist(),
         "anchors": [
             [int(groups.categories.get_loc(group)), round(x, 5), round(y, 5)]
