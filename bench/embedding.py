@@ -64,21 +64,20 @@ def agreement(positions: np.ndarray, labels: pd.Series) -> float:
     return float((codes[near] == codes[:, None]).mean())
 
 
-def mapped(adata: AnnData, **options: object) -> float:
-    nc.tl.nbtsne(adata, n_jobs=THREADS, **options)
+def mapped(adata: AnnData) -> float:
+    nc.tl.nbtsne(adata, n_jobs=THREADS)
     return agreement(adata.obsm["X_nbtsne"], adata.obs["label"])
 
 
 def labels(_: Path) -> Rows:
-    yield ["Data", "openTSNE", "`nbtsne` alone", "After `cluster`", "Paper preset, both"]
+    yield ["Data", "openTSNE", "`nbtsne` alone", "After `cluster`"]
     table = []
     for path in REAL:
         adata = nc.read(path)
         row = [agreement(peer("usual_map", path=str(path))["positions"], adata.obs["label"])]
         row.append(mapped(adata))
-        for preset in "standard", "paper":
-            nc.tl.cluster(adata, preset=preset, rounds=10, n_jobs=THREADS)
-            row.append(mapped(adata, preset=preset))
+        nc.tl.cluster(adata, n_jobs=THREADS)
+        row.append(mapped(adata))
         table.append(row)
         yield [path.stem, *(f"{share:.3f}" for share in row)]
     yield ["Mean", *(f"{share:.3f}" for share in np.mean(table, axis=0))]
