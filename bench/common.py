@@ -1,0 +1,111 @@
+"""What the benchmarks share: data, whole-process runs, scores and Markdown tables."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+
+HERE = Path(__file__).parent
+SHARED = Path(os.environ.get("NEUROCENSUS_SHARED", HERE.parents[1] / "shared"))
+CELLS = SHARED / "data" / "cells"
+REAL = {
+    "zheng": CELLS / "zheng_pbmc_facs.h5ad",
+    "baron": CELLS / "baron_human1.h5ad",
+    "zeisel": CELLS / "zeisel2015_4000genes.h5ad",
+    "5cl": CELLS / "cellbench_5cl_celseq2.h5ad",
+    "rnamix": CELLS / "cellbench_rnamix_celseq2.h5ad",
+    "packer": CELLS / "packer2019_worm_embryo_neurons.h5ad",
+}
+THREADS = 2
+
+Rows = Iterator[list[object]]
+"""A table, header first."""
+
+
+def atlas(work: Path, options: str = "") -> Path:
+    """The atlas that make_atlas.py simulates with these options, kept in the work folder."""
+    path = work / f"atlas{options.replace('--', '_').replace(' ', '')}.h5ad"
+    if not path.exists():
+        script, partial = SHARED / "tools" / "make_atlas.py", work / "partial.h5ad"
+        subprocess.run([os.environ["PEERS_PYTHON"], script, partial, *options.split()], check=True)
+        partial.rename(path)
+    return path
+
+
+@dataclass
+class Run:
+    """A whole process that clustered a file."""
+
+    seconds: float
+    megabytes: float
+    cells: pd.DataFrame
+    record: dict[str, Any] = field(default_factory=dict)
+
+
+def _timed(command: list[Any], folder: str, variables: Mapping[str, str]) -> tuple[float, float]:
+    log = Path(folder, "time")
+    environment = {**os.environ, "OMP_NUM_THREADS": str(THREADS), **variables}
+    timed = ["/usr/bin/time", "-o", log, "-f", "%e %M", *command]
+    result = subprocess.run(timed, env=environment, capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(result.stderr)
+    seconds, kibibytes = map(float, log.read_text().split())
+    return seconds, kibibytes * 1024 / 1e6
+
+
+def ours(path: Path, options: str = "", threads: int = THREADS, **variables: str) -> Run:
+    """``neurocensus cluster``, with some environment variables."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "out")
+        command = [sys.executable, "-m", "neurocensus", "cluster", path, "--out", out]
+        cost = _timed([*command, "--threads", str(threads), *options.split()], folder, variables)
+        record = json.loads((out / "run.json").read_text())
+        return Run(*cost, pd.read_csv(out / "cells.csv"), record)
+
+
+def peer(name: str, path: Path, options: str = "") -> Run:
+    """scanpy or scranpy, as their tutorials use them. Their clusters also stand as types."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "cells.csv")
+        command = [os.environ["PEERS_PYTHON"], SHARED / "tools" / "peers.py", name, path, out]
+        cost = _timed([*command, *options.split()], folder, {})
+        return Run(*cost, pd.read_csv(out).assign(type=lambda cells: cells["cluster"]))
+
+
+def truth(path: Path) -> np.ndarray:
+    with h5py.File(path) as file:
+        return pd.factorize(anndata.io.read_elem(file["obs/label"]))[0]
+
+
+def recovered(true: np.ndarray, found: pd.Series) -> float:
+    """The share of true types that one found group matches with an F1 of 0.8 or more."""
+    table = pd.crosstab(true, found).to_numpy()
+    f1 = 2 * table / (table.sum(axis=0) + table.sum(axis=1, keepdims=True))
+    return float(np.mean(f1.max(axis=1) >= 0.8))
+
+
+def main(description: str | None, *sections: Callable[[Path], Rows]) -> None:
+    """Print the tables of the sections named on the command line, or of all."""
+    by_name = {section.__name__: section for section in sections}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", default=list(by_name), help=", ".join(by_name))
+    parser.add_argument("--work", type=Path, default=HERE / "work", help="folder for atlases")
+    args = parser.parse_args()
+    args.work.mkdir(exist_ok=True)
+    for name in args.sections:
+        print(f"\n## {name}\n")
+        for number, row in enumerate(by_name[name](args.work)):
+            print("|", " | ".join(map(str, row)), "|", flush=True)
+            if not number:
+                print("|---" * len(row) + "|")
