@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-import common
 import numpy as np
 import pandas as pd
-from common import REAL, Rows, Run, atlas, ours, peer, recovered, truth
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, homogeneity_score
 from sklearn.neighbors import KNeighborsClassifier
 
+import common
 import neurocensus as nc
+from common import REAL, Rows, Run, atlas, ours, peer, recovered, truth
 
 SEEDS = range(3)
 SIMULATIONS = {

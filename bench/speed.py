@@ -1,4 +1,4 @@
-"""Time and memory of clustering, whole process, beside scanpy and scranpy. Needs an idle machine."""
+"""Time and memory of clustering beside scanpy and scranpy. Needs an idle machine."""
 
 import subprocess
 import sys
@@ -7,11 +7,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import common
-from common import REAL, THREADS, Rows, Run, atlas, ours, peer, recovered, truth
 from sklearn.metrics import adjusted_rand_score
 
+import common
 import neurocensus as nc
+from common import REAL, THREADS, Rows, Run, atlas, ours, peer, recovered, truth
 from neurocensus import _core
 from neurocensus.cells.inputs import open_counts
 
@@ -108,7 +108,9 @@ def profile(work: Path) -> Rows:
     for arguments in jobs.values():
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, "-m", "neurocensus", "cluster", *arguments, "--out", "out"]
-            subprocess.run(["perf", "record", *command], cwd=folder, check=True, capture_output=True)
+            subprocess.run(
+                ["perf", "record", *command], cwd=folder, check=True, capture_output=True
+            )
             report = ["perf", "report", "--stdio", "--quiet", "--sort", "symbol,dso"]
             lines = subprocess.check_output(report, cwd=folder, text=True).splitlines()
         shares = Counter[str]()

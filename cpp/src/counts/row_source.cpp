@@ -7,6 +7,7 @@
 #include "kernels/dispatch.hpp"
 #include "kernels/mixture.hpp"
 #include "mixture/scorer.hpp"
+#include "runtime/memory.hpp"
 #include "runtime/runner.hpp"
 
 namespace neurocensus {
@@ -96,7 +97,7 @@ Sample RowSource::fetch(const std::vector<std::int64_t>& cells, const Execution&
     runner.poll();
   }
   Sample sample{num_genes(), std::vector<std::int64_t>(count + 1),
-                std::vector<std::int32_t>(starts.back()), std::vector<float>(starts.back())};
+                large_vector<std::int32_t>(starts.back()), large_vector<float>(starts.back())};
   runner.for_ranges(count, cells_per_task, [&](auto begin, auto end, int thread) {
     for (auto i = begin; i < end; ++i) {
       const Row row = rows_->read(cells[i], buffers[thread]);

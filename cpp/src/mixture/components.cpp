@@ -7,6 +7,7 @@
 
 #include "counts/row_source.hpp"
 #include "kernels/dispatch.hpp"
+#include "runtime/memory.hpp"
 #include "runtime/random.hpp"
 
 namespace neurocensus {
@@ -31,7 +32,7 @@ class Standardised {
       : sample_(&sample),
         data_(&data),
         kernels_(kernels),
-        values_(sample.values.size()),
+        values_(large_vector<float>(sample.values.size())),
         genes_(sample.num_genes),
         scales_(sample.num_genes),
         means_(group.means()) {

@@ -8,6 +8,7 @@
 
 #include "kernels/dispatch.hpp"
 #include "runtime/math.hpp"
+#include "runtime/memory.hpp"
 
 namespace neurocensus {
 namespace {
@@ -58,6 +59,10 @@ std::pair<std::vector<std::int32_t>, std::int64_t> rank_for_screen(const Model& 
     budget -= cost(entry.second);
   }
   return {genes, screened};
+}
+
+const float* panel_floats(const Panel& panels, std::int64_t panel, std::int64_t num_genes) {
+  return floats(panels) + panel * num_genes * panel_width;
 }
 
 const float* or_null(const std::vector<float>& values) {
@@ -158,10 +163,9 @@ void Scorer::add_stage(const std::vector<std::int32_t>& genes, const Runner& run
     }
     stage.zero_terms.emplace_back(octaves_[slot].count * log_priors_.size());
   }
-  stage.panels.resize(num_panels_);
+  stage.panels = large_vector<PanelRow>(num_panels_ * genes.size());
   runner.for_each(num_panels_, [&](std::int64_t p, int) {
-    Panel& panel = stage.panels[p];
-    panel.resize(genes.size());
+    PanelRow* panel = stage.panels.data() + p * stage.num_genes;
     for (std::size_t i = 0; i < genes.size(); ++i) {
       const auto scale = static_cast<float>(r[i] / model.typical_depth);
       for (int lane = 0; lane < panel_width; ++lane) {
@@ -175,8 +179,8 @@ void Scorer::add_stage(const std::vector<std::int32_t>& genes, const Runner& run
       for (std::int64_t i = 0; i < octaves_[slot].count; ++i) {
         const float depth = std::ldexp(1.0F, octaves_[slot].first + static_cast<int>(i));
         double* terms = &stage.zero_terms[slot][(i * num_panels_ + p) * panel_width];
-        kernels_.zero_terms(floats(panel), or_null(stage.factors[slot]), depth, r.data(),
-                            stage.num_genes, terms);
+        kernels_.zero_terms(panel_floats(stage.panels, p, stage.num_genes),
+                            or_null(stage.factors[slot]), depth, r.data(), stage.num_genes, terms);
         for (int lane = 0; lane < panel_width; ++lane) terms[lane] /= depth;
       }
     }
@@ -209,8 +213,9 @@ void Scorer::score_stage(const Stage& stage, Row row, std::int64_t cell, double 
       continue;
     }
     double* scores = &workspace.scores[p * panel_width];
-    kernels_.count_terms(floats(stage.panels[p]), or_null(stage.factors[slot]),
-                         static_cast<float>(depth), indices, values, size, scores);
+    kernels_.count_terms(panel_floats(stage.panels, p, stage.num_genes),
+                         or_null(stage.factors[slot]), static_cast<float>(depth), indices, values,
+                         size, scores);
     for (int i = 0; i < 4; ++i) {
       const double* terms = &stage.zero_terms[slot][((first + i) * num_panels_ + p) * panel_width];
       for (int k = 0; k < panel_width; ++k) scores[k] -= depth * weights[i] * terms[k];

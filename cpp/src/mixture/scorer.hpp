@@ -44,7 +44,7 @@ class Scorer {
   struct Stage {
     std::int32_t first_slot = 0;
     std::int32_t num_genes = 0;
-    std::vector<Panel> panels;
+    Panel panels;                                 ///< One after another.
     std::vector<std::vector<float>> factors;      ///< By batch + 1, then gene.
     std::vector<std::vector<double>> zero_terms;  ///< By batch + 1, then octave and cluster.
   };

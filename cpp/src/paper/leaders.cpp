@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "kernels/dispatch.hpp"
+#include "runtime/memory.hpp"
 
 namespace neurocensus::paper {
 namespace {
@@ -41,7 +42,7 @@ Leaders::Leaders(const Scaled& counts, std::int32_t num_selected, const Runner& 
       runner_(&runner),
       kernels_(kernels::select<kernels::Paper>(runner.instruction_set())),
       blocks_((counts.num_cells() + block_cells - 1) / block_cells),
-      dense_(blocks_.size() * num_selected),
+      dense_(large_vector<PanelRow>(blocks_.size() * num_selected)),
       slot_genes_(num_selected, -1) {
   std::for_each(blocks_.begin(), blocks_.end(), clear);
 }
