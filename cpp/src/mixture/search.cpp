@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <utility>
 
 #include "mixture/checkpoint.hpp"
+#include "mixture/confirm.hpp"
 #include "mixture/split.hpp"
 #include "runtime/random.hpp"
 
@@ -20,19 +21,11 @@ constexpr std::int64_t worst_cells = 500;
 /// A stage has this many times the cells of the one before, and at most half of all but the last.
 constexpr std::int64_t first_stage_cells = 16000;
 constexpr std::int64_t stage_growth = 6;
-/// Steps of EM after splits, and after each set of merges.
-constexpr int first_iterations = 3;
-constexpr int later_iterations = 1;
-
 constexpr std::int32_t max_stalls = 2;
 /// For each cluster and gene: the sums, the moments of a cluster and of a branch, and the tables.
 constexpr double bytes_per_mean = 72;
 /// A cluster is searched again once it shares less than this with what was last searched.
 constexpr double unchanged_share = 0.75;
-/// A cell sits out EM if its best cluster leads by more nats than this, or if neither that nor the
-/// runner-up has just exchanged more than this share of its cells.
-constexpr float safe_margin = 6;
-constexpr double settled_turnover = 0.03;
 /// A continuum is not cut into parts smaller than this share of the cells.
 constexpr double min_tile_share = 0.005;
 constexpr std::int32_t never = -1;
@@ -44,18 +37,6 @@ std::pair<std::int32_t, std::int64_t> mode(const std::vector<std::int32_t>& valu
   for (const std::int64_t cell : cells) ++counts[values[cell]];
   return *std::max_element(counts.begin(), counts.end(),
                            [](const auto& a, const auto& b) { return a.second < b.second; });
-}
-
-/// Each cluster's share of the cells, when a cell with a weight counts as that many.
-std::vector<double> weighted_shares(const std::vector<std::int32_t>& labels,
-                                    const std::vector<double>& weights, std::int32_t num_clusters) {
-  std::vector<double> shares(num_clusters);
-  for (std::size_t cell = 0; cell < labels.size(); ++cell) {
-    if (labels[cell] != unassigned) shares[labels[cell]] += std::max(weights[cell], 1.0);
-  }
-  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-  for (double& share : shares) share /= total;
-  return shares;
 }
 
 class Search {
@@ -118,8 +99,8 @@ class Search {
     partition_->drop_smaller_than(1);
     if (options_->initial_labels.empty()) return;
     check_memory(partition_->num_clusters());
-    fit_batches();
-    settle(std::vector<double>(data_->num_cells()));
+    fit_study_batches(*partition_);
+    confirm(*partition_, cells_, std::vector<double>(data_->num_cells()), options_->min_cells);
   }
 
   void next_stage() {
@@ -129,15 +110,10 @@ class Search {
     for (const std::int64_t cell : cells_) wanted.depths[cell] = data_->cells.depths[cell];
     partition_->assign(partition_->fit(), wanted, true);
     partition_->drop_smaller_than(1);
-    fit_batches();
+    fit_study_batches(*partition_);
     std::fill(last_search_.begin(), last_search_.end(), never);
     stalls_ = 0;
     most_clusters_ = partition_->num_clusters();
-  }
-
-  /// With one cluster, batch factors would take up differences in the batches' mix of types.
-  void fit_batches() {
-    if (partition_->num_clusters() > 1) partition_->fit_batches();
   }
 
   [[nodiscard]] std::vector<std::int32_t> changed_clusters(
@@ -192,7 +168,12 @@ class Search {
       splits[i] = find_split(std::move(sample), samples[i], *data_, partition_->batch_factors(),
                              options, *runner_);
     });
+    try_splits(members, pending, samples, splits);
+  }
 
+  void try_splits(const std::vector<CellList>& members, const std::vector<std::int32_t>& pending,
+                  const std::vector<CellList>& samples,
+                  const std::vector<std::vector<std::int32_t>>& splits) {
     // A cluster that split is dissolved, and its parts start from their cells in the sample.
     std::vector<std::int32_t> numbers(members.size());
     std::vector<std::vector<CellList>> parts(pending.size());
@@ -221,7 +202,7 @@ class Search {
     }
     check_memory(next);
     partition_->set_labels(std::move(labels));
-    settle(weights);
+    confirm(*partition_, cells_, std::move(weights), options_->min_cells);
 
     // Where the parts have stayed apart, each is searched in its turn.
     for (std::size_t i = 0; i < pending.size(); ++i) {
@@ -246,60 +227,6 @@ class Search {
         std::to_string(num_clusters) + " clusters need about " +
         std::to_string(static_cast<std::int64_t>(bytes / 1e6) + 1) +
         " MB for their tables, more than the memory limit leaves. Raise it.");
-  }
-
-  /// The cells to score: those `flagged`, and those that have lost their cluster or its rival.
-  [[nodiscard]] Cells to_score(const std::vector<bool>& flagged) const {
-    const Assignment& state = partition_->cells();
-    Cells wanted{std::vector<float>(data_->num_cells()), data_->cells.batches};
-    for (const std::int64_t cell : cells_) {
-      if (flagged[cell] || state.labels[cell] == unassigned ||
-          state.runners_up[cell] == unassigned) {
-        wanted.depths[cell] = data_->cells.depths[cell];
-      }
-    }
-    return wanted;
-  }
-
-  /// The cells near a border of a cluster that has changed much since the labels `before`.
-  [[nodiscard]] std::vector<bool> unsettled(const std::vector<std::int32_t>& before) const {
-    const Assignment& state = partition_->cells();
-    std::vector<double> allowed;
-    for (const GroupSize& size : partition_->sizes())
-      allowed.push_back(settled_turnover * size.cells);
-    for (const std::int64_t cell : cells_) {
-      if (before[cell] == state.labels[cell]) continue;
-      for (const std::int32_t k : {before[cell], state.labels[cell]}) {
-        if (k != unassigned) allowed[k] -= 1;
-      }
-    }
-    std::vector<bool> flagged(data_->num_cells());
-    for (const std::int64_t cell : cells_) {
-      flagged[cell] = state.margins[cell] < safe_margin &&
-                      std::min(allowed[state.labels[cell]], allowed[state.runners_up[cell]]) < 0;
-    }
-    return flagged;
-  }
-
-  /// EM and merges, until neither changes much. At first, a labelled cell with a weight is scored,
-  /// and stands for that many cells in its cluster's prior.
-  void settle(std::vector<double> weights) {
-    std::vector<bool> flagged(weights.begin(), weights.end());
-    int iterations = first_iterations;
-    do {
-      for (int i = 0; i < iterations; ++i) {
-        Model model = partition_->fit();
-        const auto before = partition_->cells().labels;
-        if (!weights.empty()) model.priors = weighted_shares(before, weights, model.num_clusters());
-        weights.clear();
-        partition_->assign(model, to_score(flagged), true);
-        flagged = unsettled(before);
-        partition_->drop_smaller_than(1);
-        fit_batches();
-        if (std::count(flagged.begin(), flagged.end(), true) == 0) break;
-      }
-      iterations = later_iterations;
-    } while (partition_->drop_smaller_than(options_->min_cells) || partition_->merge_unsupported());
   }
 
   [[nodiscard]] Checkpoint checkpoint() const {
