@@ -30,7 +30,8 @@ def write_results(
 ) -> None:
     """Write the tables, one figure named after the command, and the record of the run."""
     from neurocensus.io.results import write_csv
-    from neurocensus.tracing.plot.style import saved, side_by_side
+    from neurocensus.reports.figures import saved
+    from neurocensus.tracing.plot.style import side_by_side
 
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv")

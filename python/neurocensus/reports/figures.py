@@ -35,7 +35,9 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], **options
 
 def tick_label(value: float, _position: float = 0) -> str:
     """1,000 and 0.01 rather than powers of ten."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+    if 1e6 <= abs(value) < 1e9:
+        return f"{value / 1e6:g}M"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
 class _ReadableLogLocator(ticker.Locator):

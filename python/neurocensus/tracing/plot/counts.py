@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from neurocensus.reports import figures
 from neurocensus.tracing.columns import INPUTS
 from neurocensus.tracing.covariates import groups_of
 from neurocensus.tracing.curves import SHAPES, select_curves
@@ -29,7 +30,7 @@ def _one_area(table: Table, area: str, group: str | None = None) -> Brains:
 def _starter_axes(ax: Axes | None, area: str, ylabel: str) -> Axes:
     ax = style.axes(ax)
     ax.set(title=style.area_label(area), xlabel="Starter cells", ylabel=ylabel)
-    style.log_axis(ax, "x")
+    figures.log_axis(ax, "x")
     return ax
 
 
@@ -40,7 +41,9 @@ def _points(ax: Axes, brains: Brains, values: np.ndarray, group: str | None) -> 
     looks = [style.series_style(index) for index in range(len(members))]
     handles = []
     for keep, look in zip(
-        [*members.values(), ungrouped], [*looks, {"color": style.GREY, "marker": "x"}], strict=True
+        [*members.values(), ungrouped],
+        [*looks, {"color": figures.GREY, "marker": "x"}],
+        strict=True,
     ):
         x, y = brains.starters[keep], values[keep]
         handles += ax.plot(x[y > 0], y[y > 0], linestyle="", markersize=4.5, alpha=0.85, **look)
@@ -48,9 +51,9 @@ def _points(ax: Axes, brains: Brains, values: np.ndarray, group: str | None) -> 
             foot = {"transform": ax.get_xaxis_transform(), "color": look["color"], "markersize": 9}
             ax.plot(x[y == 0], np.full((y == 0).sum(), 0.03), "|", **foot)
     if (values > 0).any():
-        style.log_axis(ax, "y")
+        figures.log_axis(ax, "y")
     if group is not None:
-        style.legend(ax, handles[:-1], list(members))
+        figures.legend(ax, handles[:-1], list(members))
 
 
 def _line(ax: Axes, brains: Brains, area: str, per: np.ndarray = CONSTANT) -> None:
@@ -62,10 +65,10 @@ def _line(ax: Axes, brains: Brains, area: str, per: np.ndarray = CONSTANT) -> No
     )
     if not np.isfinite(line.estimate).all():
         return
-    ax.plot(10**at, power_of_ten(line.estimate), color=style.INK, linewidth=1.2, zorder=1)
+    ax.plot(10**at, power_of_ten(line.estimate), color=figures.INK, linewidth=1.2, zorder=1)
     limits = ax.get_ylim()
     band = np.clip(power_of_ten(np.array([line.low, line.high])), limits[0] / 10, limits[1] * 10)
-    ax.fill_between(10**at, *band, color=style.GREY, alpha=0.2, linewidth=0, zorder=0)
+    ax.fill_between(10**at, *band, color=figures.GREY, alpha=0.2, linewidth=0, zorder=0)
     ax.set_ylim(limits)
 
 
@@ -106,9 +109,9 @@ def curves(table: Table, area: str = INPUTS, *, ax: Axes | None = None) -> Axes:
     ax = style.axes(ax)
     ax.set(title=style.area_label(area), xlabel="Starter cells", ylabel="Input cells")
     y = brains.of(area)
-    ax.plot(brains.starters, y, "o", color=style.INK, markersize=4)
+    ax.plot(brains.starters, y, "o", color=figures.INK, markersize=4)
     ax.set_ylim(0, 1.15 * np.nanmax(y, initial=0) or 1)
-    ax.yaxis.set_major_formatter(style.tick_label)
+    ax.yaxis.set_major_formatter(figures.tick_label)
     x = np.geomspace(brains.starters.min(), brains.starters.max(), 150)
     fits = select_curves(brains, scale="linear").dropna(subset="delta")
     handles: list[Line2D] = []
@@ -120,9 +123,9 @@ def curves(table: Table, area: str = INPUTS, *, ax: Axes | None = None) -> Axes:
             curve = fit.c0 * SHAPES[fit.model](x, fit.c1)
         else:
             curve = np.polyval(np.nan_to_num([fit.c2, fit.c1, fit.c0]), x)
-        handles += ax.plot(x, curve, color=style.COLOURS[len(handles)], linewidth=1.2, zorder=1)
+        handles += ax.plot(x, curve, color=figures.COLOURS[len(handles)], linewidth=1.2, zorder=1)
         labels.append(f"{fit.model} (+{fit.delta:.1f})")
-    style.legend(ax, handles, labels)
+    figures.legend(ax, handles, labels)
     return ax
 
 
@@ -148,8 +151,8 @@ def residuals(
     """Residuals from the power law, fitted to log counts or to the counts, against starters."""
     rows, label = _residuals_of(table, area, scale)
     ax = _starter_axes(ax, area, label)
-    ax.axhline(0, color=style.GREY, linewidth=1)
-    ax.plot(rows["starters"], rows["residual"], "o", color=style.BLUE, markersize=4.5)
+    ax.axhline(0, color=figures.GREY, linewidth=1)
+    ax.plot(rows["starters"], rows["residual"], "o", color=figures.BLUE, markersize=4.5)
     return ax
 
 
@@ -166,8 +169,8 @@ def quantiles(
     ax = style.axes(ax)
     ax.set(title=style.area_label(area), xlabel="Normal quantile", ylabel=label)
     line = rows["residual"].mean() + rows["residual"].std() * expected
-    ax.plot(expected, line, color=style.GREY, linewidth=1)
-    ax.plot(expected, observed, "o", color=style.BLUE, markersize=4.5)
+    ax.plot(expected, line, color=figures.GREY, linewidth=1)
+    ax.plot(expected, observed, "o", color=figures.BLUE, markersize=4.5)
     return ax
 
 
@@ -181,7 +184,7 @@ def pool(
     x = np.geomspace(brains.starters.min(), brains.starters.max(), 25)
     simulated = simulate_pool_fit(fits[fits["area"] == area], x, runs=2000, seed=seed)
     x, low, high = (simulated[name] for name in ("starters", "low", "high"))
-    band = ax.fill_between(x, low, high, color=style.ORANGE, alpha=0.15, linewidth=0)
-    (median,) = ax.plot(x, simulated["median"], color=style.ORANGE, linewidth=1.2, zorder=1)
-    style.legend(ax, [ax.lines[0], (band, median)], ["Data", "Simulated (median, 95%)"])
+    band = ax.fill_between(x, low, high, color=figures.ORANGE, alpha=0.15, linewidth=0)
+    (median,) = ax.plot(x, simulated["median"], color=figures.ORANGE, linewidth=1.2, zorder=1)
+    figures.legend(ax, [ax.lines[0], (band, median)], ["Data", "Simulated (median, 95%)"])
     return ax

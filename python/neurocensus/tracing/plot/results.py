@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from neurocensus.errors import InputError
+from neurocensus.reports import figures
 from neurocensus.tracing.plot import style
 from neurocensus.tracing.statistics.testing import LEVEL
 from neurocensus.tracing.table import listing, require_choice
@@ -45,12 +46,12 @@ def _intervals(ax: Axes, values: pd.DataFrame, marked: np.ndarray, null: float |
     near = finite if not len(points) else finite.clip(points.min() - 2, points.max() + 2)
     ends = np.array([near.min(), near.max()]) + np.array([-1, 1]) * (0.05 * np.ptp(near) + 0.01)
     ends = 10**ends if logarithmic else ends
-    rows, colours = np.arange(len(estimate)), np.where(marked, style.ORANGE, style.BLUE)
+    rows, colours = np.arange(len(estimate)), np.where(marked, figures.ORANGE, figures.BLUE)
     ax.hlines(rows, low.clip(*ends), high.clip(*ends), colors=list(colours), linewidth=1.3)
     inside = (estimate > ends[0]) & (estimate < ends[1])
     ax.scatter(estimate[inside], rows[inside], s=20, c=colours[inside], zorder=3)
     if null is not None:
-        ax.axvline(null, color=style.GREY, linewidth=1, zorder=0)
+        ax.axvline(null, color=figures.GREY, linewidth=1, zorder=0)
     ax.set_xlim(*ends)
     ax.grid(axis="y", color="#eef1f4")
     ax.set_axisbelow(True)
@@ -68,7 +69,7 @@ def estimates(
     ax = _area_axes(ax, list(fits["area"]))
     ax.set_xlabel(parameter.replace("_", " ").capitalize())
     if parameter == "inputs_per_starter":
-        style.log_axis(ax, "x")
+        figures.log_axis(ax, "x")
     values = fits[[parameter, f"{parameter}_low", f"{parameter}_high"]]
     _intervals(ax, values, np.zeros(len(fits), dtype=bool), 1 if parameter == "slope" else None)
     return ax
@@ -76,7 +77,7 @@ def estimates(
 
 def _pair_axes(pair: pd.DataFrame, ax: Axes | None) -> tuple[Axes, str, str]:
     _require_one(pair, ["group_a", "group_b"])
-    a, b = (style.plain(pair[side].iloc[0]) for side in ("group_a", "group_b"))
+    a, b = (figures.plain(pair[side].iloc[0]) for side in ("group_a", "group_b"))
     return _area_axes(ax, list(pair["area"])), a, b
 
 
@@ -84,7 +85,7 @@ def differences(pair: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Fold changes of one pair of groups from ``compare_pairs``. Those that differ are orange."""
     ax, a, b = _pair_axes(pair, ax)
     ax.set_xlabel(f"Fold change at equal starters\n{a} / {b}")
-    style.log_axis(ax, "x")
+    figures.log_axis(ax, "x")
     _intervals(ax, pair[["fold_change", "fold_low", "fold_high"]], pair["differs"].to_numpy(), 1)
     return ax
 
@@ -110,12 +111,12 @@ def shares(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The result of ``single_starter_shares``: each share beside the mean input fraction."""
     ax = _area_axes(ax, list(table["area"]))
     rows = np.arange(len(table))
-    bars = ax.barh(rows, 100 * table["share"], color=style.BLUE, height=0.6)
+    bars = ax.barh(rows, 100 * table["share"], color=figures.BLUE, height=0.6)
     (dots,) = ax.plot(
-        100 * table["mean_input_fraction"], rows, "o", color=style.ORANGE, markersize=4
+        100 * table["mean_input_fraction"], rows, "o", color=figures.ORANGE, markersize=4
     )
     ax.set_xlabel("Share of inputs (%)")
-    style.legend(ax, [bars, dots], ["One starter", "Mean input fraction"], loc="lower right")
+    figures.legend(ax, [bars, dots], ["One starter", "Mean input fraction"], loc="lower right")
     return ax
 
 
@@ -125,11 +126,11 @@ def _heatmap(
     grid = table.pivot_table(value, "area", column, sort=False)
     ax = _area_axes(ax, list(grid.index))
     ax.imshow(grid, cmap="Blues", vmin=0, vmax=darkest, aspect="auto", interpolation="none")
-    labels = ["\n+ ".join(map(style.plain, name.split("+"))) for name in grid.columns]
+    labels = ["\n+ ".join(map(figures.plain, name.split("+"))) for name in grid.columns]
     ax.set_xticks(range(len(labels)), labels, fontsize=9)
     for (row, place), number in np.ndenumerate(grid.to_numpy()):
         if np.isfinite(number):
-            colour = "white" if number > 0.6 * darkest else style.INK
+            colour = "white" if number > 0.6 * darkest else figures.INK
             text = f"{number:z.{digits}f}"
             ax.text(place, row, text, ha="center", va="center", fontsize=8, color=colour)
     return ax
@@ -164,5 +165,5 @@ def chow(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     handles = [ax.plot(counts[name], **style.series_style(i))[0] for i, name in enumerate(tests)]
     ax.set(xlabel="Threshold (starter cells)", ylabel="Areas with a break", xticks=counts.index)
     ax.locator_params(axis="y", integer=True, min_n_ticks=1)
-    style.legend(ax, handles, list(tests.values()))
+    figures.legend(ax, handles, list(tests.values()))
     return ax

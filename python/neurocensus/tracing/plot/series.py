@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from neurocensus.reports import figures
 from neurocensus.tracing.plot import style
 
 _BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
@@ -17,8 +18,8 @@ def _lines(
         errors = None if spread is None else rows[spread]
         look = style.series_style(index)
         handles.append(ax.errorbar(rows[x], rows[y], errors, markersize=4, linewidth=1.2, **look))
-        labels.append(value if isinstance(value, str) else style.tick_label(value))
-    style.legend(ax, handles, labels, title=_words(by), **_BESIDE)
+        labels.append(value if isinstance(value, str) else figures.tick_label(value))
+    figures.legend(ax, handles, labels, title=_words(by), **_BESIDE)
     ax.set(xlabel=_words(x), ylabel=_words(y))
     return ax
 
@@ -32,7 +33,7 @@ def sweep(table: pd.DataFrame, parameter: str = "slope", *, ax: Axes | None = No
     by, x = table.columns[:2]
     ax = _lines(ax, table, x, parameter, by, f"{parameter}_sd")
     if (table[x] > 0).all():
-        style.log_axis(ax, "x")
+        figures.log_axis(ax, "x")
     return ax
 
 
@@ -49,19 +50,19 @@ def area_fractions(brains: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The input fractions of every area in the brains of ``simulate_areas``."""
     ax = style.axes(ax)
     areas = brains.drop(columns=["brain", "starters", "inputs"])
-    ax.set_prop_cycle(color=style.COLOURS)
+    ax.set_prop_cycle(color=figures.COLOURS)
     dots = ax.plot(brains["starters"], areas.div(brains["inputs"], axis=0), ".", markersize=3)
     ax.set(xlabel="Starter cells", ylabel="Input fraction")
-    if len(dots) <= len(style.COLOURS):
-        style.legend(ax, dots, list(areas), markerscale=3, **_BESIDE)
+    if len(dots) <= len(figures.COLOURS):
+        figures.legend(ax, dots, list(areas), markerscale=3, **_BESIDE)
     return ax
 
 
 def fraction_drift(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """From ``simulate_areas``: how far each fraction drifts, against the area's relative p."""
     ax = style.axes(ax)
-    ax.axhline(1, color=style.GREY, linewidth=1)
-    ax.plot(table["relative_p"], table["ratio"], "o", color=style.BLUE, markersize=3, alpha=0.6)
+    ax.axhline(1, color=figures.GREY, linewidth=1)
+    ax.plot(table["relative_p"], table["ratio"], "o", color=figures.BLUE, markersize=3, alpha=0.6)
     ax.set(xlabel="p over the mean of the areas", ylabel="Fraction, many starters / few")
     return ax
 
@@ -72,7 +73,7 @@ def sectioning(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     nudge = 0.015 * table["thickness"].max() * (table["every"].rank(method="dense") - 1)
     nudged = table.assign(thickness=table["thickness"] + nudge - nudge.mean())
     ax = _lines(ax, nudged, "thickness", "ratio", "every", "sd")
-    ax.axhline(1, color=style.GREY, linewidth=1)
+    ax.axhline(1, color=figures.GREY, linewidth=1)
     ax.set(xlabel="Section thickness (\N{MICRO SIGN}m)", ylabel="Estimate / truth")
     ax.set(title=f"{table['cells'].mean():,.0f} cells", xticks=table["thickness"].unique())
     return ax

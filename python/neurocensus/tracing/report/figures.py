@@ -8,10 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from neurocensus.reports.figures import PAGE_WIDTH, new_figure
 from neurocensus.tracing import plot
 from neurocensus.tracing.columns import INPUTS
 from neurocensus.tracing.plot.results import height_for
-from neurocensus.tracing.plot.style import PAGE_WIDTH, Draw, new_figure, side_by_side
+from neurocensus.tracing.plot.style import Draw, side_by_side
 
 if TYPE_CHECKING:
     from neurocensus.tracing.analysis import Analysis

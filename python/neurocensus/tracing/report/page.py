@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from neurocensus.reports.figures import saved
 from neurocensus.reports.page import image_html, render
 from neurocensus.tracing.columns import INPUTS
 from neurocensus.tracing.lines import power_of_ten
-from neurocensus.tracing.plot.style import saved
 from neurocensus.tracing.report.figures import figures, largest_areas, shown_pairs
 from neurocensus.tracing.statistics.testing import LEVEL
 from neurocensus.tracing.table import as_list, listing
