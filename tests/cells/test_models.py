@@ -129,9 +129,15 @@ def test_known_and_new_batches(tmp_path):
     adata.obs["batch"] = adata.obs["batch"].cat.reorder_categories(["batch2", "batch1", "batch0"])
     labels = assigned(adata, tmp_path / "model.h5", batch_key="batch")
     assert_recovers(adata.obs["label"][~new], labels[~new])
-    kept = new & (labels >= 0)  # a new batch's shifts count as misfit
-    assert kept.sum() > new.sum() / 2
-    assert adjusted_rand_score(adata.obs["label"][kept], labels[kept]) > 0.95
+    assert_recovers(adata.obs["label"][new], labels[new])
+    assert np.mean(labels[new] < 0) < 0.03
+
+
+def test_a_new_batch_of_an_unknown_type_is_not_explained_away(shared):
+    adata = nc.read(shared / "data" / "cells" / "baron_human1.h5ad")
+    novel = (adata.obs["label"] == "endothelial").to_numpy()
+    model = nc.ProMMT().fit(adata.X[~novel])
+    assert np.mean(model.predict(adata.X[novel], batches=["new"] * novel.sum()) < 0) > 0.8
 
 
 def test_the_assign_command(trained, cli, tmp_path):

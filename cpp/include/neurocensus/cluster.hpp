@@ -70,7 +70,8 @@ struct Clustering {
 
 /// Labels new cells, whose genes are the model's (see `Model::for_genes`). A cell that fits no
 /// cluster is `unassigned`, and its runner-up is the nearest cluster. `batches` may be empty, or
-/// give each cell's batch in the model, with -1 for a new one.
+/// give each cell's batch: one of the model's, -1 for an average one, or a higher number for a new
+/// batch, whose factors are then estimated from its cells.
 [[nodiscard]] Assignment assign(const CountSource& counts, const Model& model,
                                 const std::vector<std::int32_t>& batches = {},
                                 const Execution& execution = {});

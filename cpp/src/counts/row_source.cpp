@@ -7,7 +7,6 @@
 #include "kernels/dispatch.hpp"
 #include "kernels/mixture.hpp"
 #include "mixture/scorer.hpp"
-#include "runtime/memory.hpp"
 #include "runtime/runner.hpp"
 
 namespace neurocensus {
@@ -96,8 +95,9 @@ Sample RowSource::fetch(const std::vector<std::int64_t>& cells, const Execution&
     starts.push_back(starts.back() + rows_->size_bound(cell, buffers[0]));
     runner.poll();
   }
-  Sample sample{num_genes(), std::vector<std::int64_t>(count + 1),
-                large_vector<std::int32_t>(starts.back()), large_vector<float>(starts.back())};
+  Sample sample{num_genes(), std::vector<std::int64_t>(count + 1), {}, {}};
+  runner.resize(sample.genes, starts.back());
+  runner.resize(sample.values, starts.back());
   runner.for_ranges(count, cells_per_task, [&](auto begin, auto end, int thread) {
     for (auto i = begin; i < end; ++i) {
       const Row row = rows_->read(cells[i], buffers[thread]);

@@ -176,21 +176,4 @@ Clustering cluster(const CountSource& counts, const Design& design, const Cluste
   return result;
 }
 
-Assignment assign(const CountSource& counts, const Model& model,
-                  const std::vector<std::int32_t>& batches, const Execution& execution) {
-  model.validate();
-  const Runner runner(execution);
-  runner.report("Checking counts", 0, 0);
-  const Cells cells{counts.depths(model.depth_weights, runner.nested()), batches};
-  runner.report("Assigning cells", 0, 0);
-  Assignment result = counts.assign(model, cells, true, runner.nested());
-  for (std::size_t cell = 0; cell < cells.depths.size() && !model.misfit_limits.empty(); ++cell) {
-    const std::int32_t label = result.labels[cell];
-    if (label == unassigned || result.misfits[cell] <= model.misfit_limits[label]) continue;
-    result.runners_up[cell] = std::exchange(result.labels[cell], unassigned);
-    result.probabilities[cell] = 0;
-  }
-  return result;
-}
-
 }  // namespace neurocensus

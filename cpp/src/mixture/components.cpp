@@ -7,7 +7,6 @@
 
 #include "counts/row_source.hpp"
 #include "kernels/dispatch.hpp"
-#include "runtime/memory.hpp"
 #include "runtime/random.hpp"
 
 namespace neurocensus {
@@ -28,14 +27,15 @@ constexpr float loading_threshold = 7;
 class Standardised {
  public:
   Standardised(const Sample& sample, const Dataset& data, const Moments& group,
-               const kernels::Mixture& kernels)
+               const Runner& runner)
       : sample_(&sample),
         data_(&data),
-        kernels_(kernels),
-        values_(large_vector<float>(sample.values.size())),
+        kernels_(kernels::select<kernels::Mixture>(runner.instruction_set())),
+
         genes_(sample.num_genes),
         scales_(sample.num_genes),
         means_(group.means()) {
+    runner.resize(values_, sample.values.size());
     std::iota(genes_.begin(), genes_.end(), 0);
     const auto dispersions = marginal_dispersions(group);
     const auto depth = static_cast<float>(group.size.depth / group.size.cells);
@@ -163,7 +163,7 @@ Components principal_components(const Sample& sample, const Dataset& data, const
                                 const std::vector<float>& promise, std::uint64_t seed,
                                 const Runner& runner) {
   const auto kernels = kernels::select<kernels::Mixture>(runner.instruction_set());
-  const Standardised matrix(sample, data, group, kernels);
+  const Standardised matrix(sample, data, group, runner);
   Panel loadings(sample.num_genes);
   Random random(seed, 0);
   for (std::size_t g = 0; g < loadings.size(); ++g) {

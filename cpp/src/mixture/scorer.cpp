@@ -8,7 +8,6 @@
 
 #include "kernels/dispatch.hpp"
 #include "runtime/math.hpp"
-#include "runtime/memory.hpp"
 
 namespace neurocensus {
 namespace {
@@ -163,7 +162,7 @@ void Scorer::add_stage(const std::vector<std::int32_t>& genes, const Runner& run
     }
     stage.zero_terms.emplace_back(octaves_[slot].count * log_priors_.size());
   }
-  stage.panels = large_vector<PanelRow>(num_panels_ * genes.size());
+  runner.resize(stage.panels, num_panels_ * genes.size());
   runner.for_each(num_panels_, [&](std::int64_t p, int) {
     PanelRow* panel = stage.panels.data() + p * stage.num_genes;
     for (std::size_t i = 0; i < genes.size(); ++i) {

@@ -7,7 +7,6 @@
 
 #include "kernels/dispatch.hpp"
 #include "runtime/math.hpp"
-#include "runtime/memory.hpp"
 
 namespace neurocensus::paper {
 namespace {
@@ -179,7 +178,7 @@ void scan_genes(const Scaled& counts, std::vector<Parent>& parents, std::vector<
     std::int32_t place = 0;
     for (const std::int32_t cell : *parents[p].cells) places[cell] = {p, place++};
   }
-  if (grouped.empty()) grouped = large_vector<Entry>(counts.columns.size());
+  runner.resize(grouped, counts.columns.size());
   runner.for_ranges(counts.num_genes(), 64, [&](std::int64_t begin, std::int64_t end, int) {
     Scratch scratch;
     std::vector<std::int64_t> starts;

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "kernels/dispatch.hpp"
-#include "runtime/memory.hpp"
 
 namespace neurocensus::paper {
 namespace {
@@ -42,8 +41,9 @@ Leaders::Leaders(const Scaled& counts, std::int32_t num_selected, const Runner& 
       runner_(&runner),
       kernels_(kernels::select<kernels::Paper>(runner.instruction_set())),
       blocks_((counts.num_cells() + block_cells - 1) / block_cells),
-      dense_(large_vector<PanelRow>(blocks_.size() * num_selected)),
+
       slot_genes_(num_selected, -1) {
+  runner.resize(dense_, blocks_.size() * num_selected);
   std::for_each(blocks_.begin(), blocks_.end(), clear);
 }
 

@@ -9,7 +9,6 @@
 #include <string>
 
 #include "counts/row_source.hpp"
-#include "runtime/memory.hpp"
 
 namespace neurocensus::paper {
 namespace {
@@ -82,7 +81,7 @@ Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runne
     slots[genes[slot]] = slot;
     column_starts.push_back(column_starts.back() + sizes[genes[slot]]);
   }
-  columns = large_vector<Entry>(column_starts.back());
+  runner.resize(columns, column_starts.back());
   auto next = column_starts;
   std::int64_t read = 0;
   std::int64_t kept = 0;

@@ -3,11 +3,13 @@
 #include <omp.h>
 
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <utility>
 
 #ifndef _WIN32
 #include <pthread.h>
+#include <sys/mman.h>
 #endif
 #if defined(_WIN32) && defined(__x86_64__)
 #define NOMINMAX
@@ -47,6 +49,14 @@ std::vector<InstructionSet> supported_instruction_sets() {
   if (avx512) sets.push_back(InstructionSet::avx512);
 #endif
   return sets;
+}
+
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t page = std::size_t{1} << 21U;
+  if (std::align(page, page, data, bytes) != nullptr)
+    madvise(data, bytes / page * page, MADV_HUGEPAGE);
+#endif
 }
 
 Runner::Runner(Execution execution) : execution_(std::move(execution)) {

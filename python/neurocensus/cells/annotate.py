@@ -198,7 +198,9 @@ def assign(
     """Label cells with the model in a ``model.h5``. The other arguments are as in `cluster`.
 
     Genes are matched by id or name, and those not measured are left out. Batches that the model
-    knows keep their factors. Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``,
+    knows keep their factors, and those of new batches are estimated.
+
+    Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``,
     ``_probability`` and ``_runner_up``. A cell that fits no cluster has only a runner-up.
     """
     adata = inputs.writable(adata, copy)

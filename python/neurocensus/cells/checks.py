@@ -43,7 +43,7 @@ def quality_control(
         Cells above this fail, as empty cells always do. The article's 600 suits its depth and
         tissue only: choose yours from ``nc.pl.quality_control``.
     """
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     with select(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as data:
         if genes is None:
             names = adata.var_names.str.casefold()

@@ -39,7 +39,7 @@ def tree(
 ) -> AnnData | None:
     """Build for any labels the tree that `cluster` builds for its own, on the 1,000 genes that
     differ most between them. Writes ``uns[f"dendrogram_{groupby}"]``, as scanpy reads it."""
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     with select(adata, layer, mask_var, None, assume_counts, n_jobs, labelled=groupby) as data:
         expression = markers.measure(data, groupby)
     if len(absent := labels_of(adata, groupby).categories.difference(expression.groups)):
@@ -77,7 +77,7 @@ def rename_clusters(
         raise InputError(
             f"Two groups would be called {twice.iloc[0]!r}. Use nc.tl.merge_clusters to join them."
         )
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     _relabel(adata, groupby, renamed, None, None)
     return adata if copy else None
 
@@ -105,7 +105,7 @@ def merge_clusters(
     moved = renamed.index.isin([str(old) for old, _ in moves])
     if len(taken := renamed[~moved & renamed.isin(renamed[moved])]):
         raise InputError(f"A group is already called {taken.iloc[0]!r}. List it to merge it too.")
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     _relabel(adata, groupby, renamed, layer, n_jobs)
     return adata if copy else None
 

@@ -141,7 +141,7 @@ def nbtsne(
         method,
         random_state,
     )
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     with select(adata, layer, mask_var, restrict_to, assume_counts, n_jobs, progress) as data:
         positions, result = map_cells(data, options, genes, init)
     result["params"]["layer"] = layer

@@ -75,7 +75,7 @@ def latent_factors(
     options = _core.FactorOptions()
     options.num_factors, options.penalty, options.seed = n_factors, penalty, random_state
     options.max_iterations, options.tolerance = max_iter, tol
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     reading = layer, mask_var, restrict_to, assume_counts, n_jobs, progress
     with select(adata, *reading, labelled=groupby) as data:
         factors, weights, result = fit_factors(data, options, groupby, genes, max_cells)

@@ -88,7 +88,7 @@ def markers(
     """
     if n_genes is not None:
         check_whole("n_genes", n_genes, 1, 2**31)
-    adata = adata.copy() if copy else adata
+    adata = inputs.writable(adata, copy)
     with select(
         adata, layer, mask_var, restrict_to, assume_counts, n_jobs, labelled=groupby
     ) as data:

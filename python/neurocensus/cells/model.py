@@ -118,7 +118,11 @@ class CellModel:
             core = core.for_genes(places)
         codes = np.empty(0)
         if batches is not None:
-            codes = pd.Index(self.batch_names).get_indexer(batches.categories)[batches.codes]
+            known = pd.Index(self.batch_names)
+            codes = known.append(batches.categories).unique().get_indexer(batches.categories)
+            if len(known) == 1:  # a lone batch is the average one, and has no factors
+                codes -= 1
+            codes = codes[batches.codes]
         return _core.assign(source.core, core, codes, execution)
 
     def _check_overlap(self, places: np.ndarray) -> None:
