@@ -1,17 +1,9 @@
-"""Maps and latent factors beside openTSNE and glmpca, on 2 threads.
+"""Maps and latent factors beside openTSNE and glmpca."""
 
-Usage (on Linux): PEERS_PYTHON=... python bench/embedding.py [SECTION ...] [--work DIR]
-
-The sections are labels, speed, factors and million. PEERS_PYTHON is an interpreter with scanpy,
-openTSNE, glmpca and numba. Atlases are simulated into the work folder unless they are there.
-"""
-
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,20 +11,16 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.neighbors import NearestNeighbors
 
+import common
 import neurocensus as nc
+from common import HERE, REAL, THREADS, Rows, atlas
 from embedding_peers import clocks
 from neurocensus import _core
 from neurocensus.cells import embedding
 from neurocensus.cells.selection import select
 from neurocensus.execution import execution
 
-HERE = Path(__file__).parent
-SHARED = Path(os.environ.get("NEUROCENSUS_SHARED", HERE.parents[1] / "shared"))
-REAL = sorted(p for p in (SHARED / "data" / "cells").glob("*.h5ad") if "control" not in p.name)
-THREADS = 2
 PERPLEXITY = 15
-
-Rows = Iterator[list[object]]
 
 
 def peer(task: str, **arrays: object) -> dict[str, np.ndarray]:
@@ -43,13 +31,6 @@ def peer(task: str, **arrays: object) -> dict[str, np.ndarray]:
         script = HERE / "embedding_peers.py"
         subprocess.run([os.environ["PEERS_PYTHON"], script, task, path], check=True)
         return dict(np.load(path))
-
-
-def atlas(path: Path, *options: str) -> Path:
-    if not path.exists():
-        script = SHARED / "tools" / "make_atlas.py"
-        subprocess.run([os.environ["PEERS_PYTHON"], script, path, *options], check=True)
-    return path
 
 
 def timed(seconds: np.ndarray) -> str:
@@ -72,7 +53,7 @@ def mapped(adata: AnnData) -> float:
 def labels(_: Path) -> Rows:
     yield ["Data", "openTSNE", "`nbtsne` alone", "After `cluster`"]
     table = []
-    for path in REAL:
+    for path in sorted(REAL.values()):
         adata = nc.read(path)
         row = [agreement(peer("usual_map", path=str(path))["positions"], adata.obs["label"])]
         row.append(mapped(adata))
@@ -84,7 +65,7 @@ def labels(_: Path) -> Rows:
 
 
 def speed(work: Path) -> Rows:
-    adata, run = nc.read(atlas(work / "atlas100k.h5ad")), execution(THREADS)
+    adata, run = nc.read(atlas(work)), execution(THREADS)
     start = clocks()
     with select(adata, n_jobs=THREADS) as data:
         options = embedding.MapOptions(n_components=50)
@@ -139,12 +120,12 @@ def speed(work: Path) -> Rows:
 
 
 def factors(work: Path) -> Rows:
-    path = atlas(work / "gradient10k.h5ad", "--cells", "10000", "--types", "1", "--gradient")
+    path = atlas(work, "--cells 10000 --types 1 --gradient")
     gradient = nc.read(path)
     nc.tl.latent_factors(gradient, n_jobs=THREADS)
     found = abs(np.corrcoef(gradient.obsm["X_nbfactors"][:, 0], gradient.obs["position"])[0, 1])
 
-    adata = nc.read(SHARED / "data" / "cells" / "zheng_pbmc_facs.h5ad")
+    adata = nc.read(REAL["zheng"])
     start = clocks()
     nc.tl.latent_factors(adata, n_jobs=THREADS)
     seconds, result = clocks() - start, adata.uns["nbfactors"]
@@ -158,7 +139,7 @@ def factors(work: Path) -> Rows:
 
 
 def million(work: Path) -> Rows:
-    path = atlas(work / "atlas1m.h5ad", "--cells", "1000000")
+    path = atlas(work, "--cells 1000000")
     with tempfile.TemporaryDirectory() as out:
         options = "--out", out, "--report", "--threads", str(THREADS)
         process = subprocess.Popen([sys.executable, "-m", "neurocensus", "cluster", path, *options])
@@ -184,20 +165,5 @@ def million(work: Path) -> Rows:
         ]
 
 
-def main() -> None:
-    sections = {section.__name__: section for section in (labels, speed, factors, million)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=list(sections))
-    parser.add_argument("--work", type=Path, default=HERE / "work")
-    args = parser.parse_args()
-    args.work.mkdir(exist_ok=True)
-    for name in args.sections:
-        print(f"\n## {name}\n")
-        for number, row in enumerate(sections[name](args.work)):
-            print("|", " | ".join(map(str, row)), "|", flush=True)
-            if not number:
-                print("|---" * len(row) + "|")
-
-
 if __name__ == "__main__":
-    main()
+    common.main(__doc__, labels, speed, factors, million)
