@@ -45,7 +45,7 @@ def test_spellings_give_the_clean_result(tmp_path, spelling, fractional, shape):
 )
 def test_any_small_matrix_comes_back(tmp_path_factory, counts, separator, in_rows, corner):
     names = writers.make_counts(*np.add(counts.shape, 1))[1:, 1:]
-    truth = pd.DataFrame(counts, names.obs_names, names.var_names)
+    truth = pd.DataFrame(counts, list(names.obs_names), list(names.var_names))
     path = tmp_path_factory.mktemp("table") / "counts.txt"
     (truth.T if in_rows else truth).to_csv(path, sep=separator, index_label=corner)
     pd.testing.assert_frame_equal(writers.frame(nc.read(path)), truth, check_dtype=False)

@@ -29,7 +29,7 @@ def make_counts(num_cells=30, num_genes=12, seed=0):
 
 def frame(adata):
     """The counts as a dense table, which `AnnData.to_df` gives only in older versions."""
-    return pd.DataFrame(adata.X.toarray(), adata.obs_names, adata.var_names)
+    return pd.DataFrame(adata.X.toarray(), list(adata.obs_names), list(adata.var_names))
 
 
 def _lines(path, rows):
