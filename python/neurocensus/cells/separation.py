@@ -49,7 +49,7 @@ def separation(
     Writes ``uns[key_added]``, with ``params`` and two tables. ``pairs`` has ``first``, ``second``,
     ``d_prime``, ``valley`` (0 for an empty gap, 1 for no dip in density) and ``verdict``
     (``"discrete"`` or ``"continuous"``). ``scores`` has each pair's held-out ``score`` by
-    ``group``, on a scale from the first group's mean (0) to the second's (1).
+    ``group``, on a scale from the first group's mean (0) to the second's (1), cut off at -1 and 2.
     """
     adata = inputs.writable(adata, copy)
     labels = inputs.groups(adata, groupby)
