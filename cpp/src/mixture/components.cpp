@@ -176,7 +176,7 @@ Components principal_components(const Sample& sample, const Dataset& data, const
     runner.poll();
     Panel next(loadings.size());
     PanelRow noise{};
-    matrix.project(loadings, matrix.centres(loadings), [&](auto cell, Row row, PanelRow point) {
+    matrix.project(loadings, matrix.centres(loadings), [&](auto cell, Row row, PanelRow& point) {
       for (int k = 0; k < panel_width; ++k) {
         noise[k] += matrix.weights[cell] * point[k] * point[k];
         point[k] *= matrix.weights[cell];
@@ -199,7 +199,7 @@ Components principal_components(const Sample& sample, const Dataset& data, const
   Components result{{}, matrix.weights, {}};
   const Panel centres = matrix.centres(loadings);
   const Panel shifts = matrix.shifts(loadings);
-  matrix.project(loadings, centres, [&](auto cell, Row, PanelRow point) {
+  matrix.project(loadings, centres, [&](auto cell, Row, PanelRow& point) {
     for (int k = 0; k < panel_width; ++k) {
       result.variances[k] += matrix.weights[cell] * point[k] * point[k] / group.size.cells;
       if (data.num_batches() > 0) {

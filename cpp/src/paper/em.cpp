@@ -24,18 +24,24 @@ Mixture::Mixture(const Scaled& counts, std::int32_t num_selected, const Runner& 
   for (double& gain : gains_) gain = -gain;
 }
 
-bool Mixture::set_labels(const std::vector<std::int32_t>& labels) {
-  clusters_.resize(
-      std::max<std::size_t>(clusters_.size(), *std::max_element(labels.begin(), labels.end()) + 1));
-  std::vector<std::vector<std::int32_t>> moves(clusters_.size());
+void Mixture::set_labels(const std::vector<std::int32_t>& labels) {
+  const std::size_t needed = *std::max_element(labels.begin(), labels.end()) + 1;
+  clusters_.resize(std::max(clusters_.size(), needed));
+  Changes changes;
   for (std::int32_t cell = 0; cell < counts_->num_cells(); ++cell) {
-    if (labels[cell] == labels_[cell]) continue;
-    for (const std::int32_t k : {labels_[cell], labels[cell]}) {
+    if (labels[cell] != labels_[cell]) changes.emplace_back(cell, labels[cell]);
+  }
+  apply(changes);
+}
+
+void Mixture::apply(const Changes& changes) {
+  std::vector<std::vector<std::int32_t>> moves(clusters_.size());
+  for (const auto& [cell, label] : changes) {
+    for (const std::int32_t k : {labels_[cell], label}) {
       if (k >= 0) moves[k].push_back(cell);
     }
+    labels_[cell] = label;
   }
-  if (labels == labels_) return false;
-  labels_ = labels;
   runner_->for_each(static_cast<std::int64_t>(clusters_.size()), [&](std::int64_t k, int) {
     Cluster& cluster = clusters_[k];
     if (moves[k].empty()) return;
@@ -50,7 +56,6 @@ bool Mixture::set_labels(const std::vector<std::int32_t>& labels) {
     }
   });
   drop_empty();
-  return true;
 }
 
 void Mixture::drop_empty() {
@@ -117,13 +122,12 @@ void Mixture::find_leaders(int ranks) {
 }
 
 void Mixture::converge() {
-  std::vector<std::int32_t> best(labels_.size());
   select_genes();
   for (int iteration = 0; iteration < max_iterations; ++iteration) {
     find_leaders(1);
-    for (std::int32_t cell = 0; cell < counts_->num_cells(); ++cell)
-      best[cell] = leaders_.label(0, cell);
-    if (!set_labels(best)) return;
+    const Changes changes = leaders_.changes_to(labels_);
+    if (changes.empty()) return;
+    apply(changes);
     select_genes();
   }
 }

@@ -23,8 +23,8 @@ class Mixture {
   /// Borrows `counts` and `runner`.
   Mixture(const Scaled& counts, std::int32_t num_selected, const Runner& runner);
 
-  /// Takes these labels, and closes the gaps left by empty clusters. Returns whether any changed.
-  bool set_labels(const std::vector<std::int32_t>& labels);
+  /// Takes these labels, and closes the gaps left by empty clusters.
+  void set_labels(const std::vector<std::int32_t>& labels);
 
   /// Alternates the two steps until no cell moves.
   void converge();
@@ -46,6 +46,7 @@ class Mixture {
  private:
   /// The E step, as far as the best cluster (1) or the two best (2).
   void find_leaders(int ranks);
+  void apply(const Changes& changes);
   void drop_empty();
 
   const Scaled* counts_;

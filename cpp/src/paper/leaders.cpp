@@ -82,6 +82,19 @@ void Leaders::renumber(const std::vector<std::int32_t>& numbers) {
   for (Block& block : blocks_) relabel(block, shifted);
 }
 
+Changes Leaders::changes_to(const std::vector<std::int32_t>& labels) const {
+  Changes changes;
+  for (std::int32_t first = 0; first < counts_->num_cells(); first += block_cells) {
+    const std::int32_t* best = blocks_[first / block_cells].labels[0];
+    const std::int32_t size = std::min(block_cells, counts_->num_cells() - first);
+    if (std::equal(best, best + size, &labels[first])) continue;
+    for (std::int32_t i = 0; i < size; ++i) {
+      if (best[i] != labels[first + i]) changes.emplace_back(first + i, best[i]);
+    }
+  }
+  return changes;
+}
+
 void Leaders::update(const std::vector<Terms>& all, const std::vector<Terms>& changed, int ranks) {
   std::vector<std::int32_t> kept{unassigned};
   for (const Terms& terms : all) kept.push_back(terms.label);

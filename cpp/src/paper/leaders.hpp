@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "mixture/panel.hpp"
 #include "paper/scaled.hpp"
 
 namespace neurocensus::paper {
+
+/// Cells, each with its new label.
+using Changes = std::vector<std::pair<std::int32_t, std::int32_t>>;
 
 /// The E step: each cell's two best clusters, on a dense copy of the selected genes.
 ///
@@ -27,6 +31,9 @@ class Leaders {
 
   /// Scores the `changed` clusters again, so that the first `ranks` (1 or 2) leaders are right.
   void update(const std::vector<Terms>& all, const std::vector<Terms>& changed, int ranks);
+
+  /// The cells whose best cluster is not their label.
+  [[nodiscard]] Changes changes_to(const std::vector<std::int32_t>& labels) const;
 
   [[nodiscard]] std::int32_t label(int rank, std::int32_t cell) const {
     return blocks_[cell / block_cells].labels[rank][cell % block_cells];
