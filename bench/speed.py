@@ -108,10 +108,9 @@ def profile(work: Path) -> Rows:
     for arguments in jobs.values():
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, "-m", "neurocensus", "cluster", *arguments, "--out", "out"]
-            subprocess.run(
-                ["perf", "record", *command], cwd=folder, check=True, capture_output=True
-            )
-            report = ["perf", "report", "--stdio", "--quiet", "--sort", "symbol,dso"]
+            record = ["perf", "record", "--output=perf.data", *command]
+            subprocess.run(record, cwd=folder, check=True, capture_output=True)
+            report = ["perf", "report", "--input=perf.data", "--quiet", "--sort=symbol,dso"]
             lines = subprocess.check_output(report, cwd=folder, text=True).splitlines()
         shares = Counter[str]()
         for line in filter(str.strip, lines):

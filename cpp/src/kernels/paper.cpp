@@ -48,12 +48,15 @@ inline void transform(std::int64_t size, double* result, const Function& functio
   for (int lane = 0; lane < size - i; ++lane) result[i + lane] = tail[lane];
 }
 
-void likelihoods(const double* sums, double num_cells, std::int64_t size, double* result) {
+void update_likelihoods(const double* sums, double num_cells, std::int64_t size,
+                        double* likelihoods, double* totals) {
   // Multiples of 2^-16 add exactly, so a total over clusters can be updated a cluster at a time.
   constexpr double rounder = 0x1.8p36;
-  transform(size, result, [&](const auto& at) {
+  transform(size, totals, [&](const auto& at) { return at(totals) - at(likelihoods); });
+  transform(size, likelihoods, [&](const auto& at) {
     return (likelihood(at(sums), Doubles{} + num_cells) + rounder) - rounder;
   });
+  transform(size, totals, [&](const auto& at) { return at(totals) + at(likelihoods); });
 }
 
 void split_likelihoods(const double* sums, const double* cells, double total, double total_cells,
@@ -81,19 +84,6 @@ void log_terms(const double* sums, double num_cells, std::int64_t size, double* 
   transform(size, zero_terms, [&](const auto& at) {
     return Paper::r * log_ratio(cells, at(sums) + Paper::prior_counts + cells);
   });
-}
-
-double maximum(const double* values, std::int64_t size) {
-  double best = -__builtin_inf();
-  Doubles bests = Doubles{} + best;
-  std::int64_t i = 0;
-  for (; i + double_width <= size; i += double_width) {
-    const auto next = load<Doubles>(values + i);
-    bests = next > bests ? next : bests;
-  }
-  for (int lane = 0; lane < double_width; ++lane) best = bests[lane] > best ? bests[lane] : best;
-  for (; i < size; ++i) best = values[i] > best ? values[i] : best;
-  return best;
 }
 
 void raise_to(const double* values, std::int64_t size, double* maxima) {
@@ -149,9 +139,8 @@ void score_block(const float* block, const std::int32_t* slots, std::int64_t num
 
 template <InstructionSet>
 Paper Paper::make() {
-  return {kernels::likelihoods, kernels::split_likelihoods, kernels::split_gains,
-          kernels::log_terms,   kernels::maximum,           kernels::raise_to,
-          kernels::score_block};
+  return {kernels::update_likelihoods, kernels::split_likelihoods, kernels::split_gains,
+          kernels::log_terms,          kernels::raise_to,          kernels::score_block};
 }
 
 template Paper Paper::make<compiled_set>();

@@ -28,8 +28,10 @@ struct Paper {
     float bounds[block_cells];
   };
 
-  /// l(sums[i], num_cells), to the nearest 2^-16.
-  void (*likelihoods)(const double* sums, double num_cells, std::int64_t size, double* result);
+  /// Sets `likelihoods[i]` to l(sums[i], num_cells), to the nearest 2^-16, and adds the change to
+  /// `totals[i]`.
+  void (*update_likelihoods)(const double* sums, double num_cells, std::int64_t size,
+                             double* likelihoods, double* totals);
 
   /// One gene, many splits: l(sums[i], cells[i]) + l(total - sums[i], total_cells - cells[i]).
   void (*split_likelihoods)(const double* sums, const double* cells, double total,
@@ -42,9 +44,6 @@ struct Paper {
   /// ln p and r ln(1 - p), for `sums[i]` counts in `num_cells` cells.
   void (*log_terms)(const double* sums, double num_cells, std::int64_t size, double* log_p,
                     double* zero_terms);
-
-  /// The largest of `size` values, or minus infinity.
-  double (*maximum)(const double* values, std::int64_t size);
 
   /// maxima[i] = max(maxima[i], values[i]).
   void (*raise_to)(const double* values, std::int64_t size, double* maxima);

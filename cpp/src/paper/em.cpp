@@ -1,7 +1,6 @@
 #include "paper/em.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "kernels/dispatch.hpp"
@@ -9,7 +8,8 @@
 
 namespace neurocensus::paper {
 
-Mixture::Mixture(const Scaled& counts, std::int32_t num_selected, const Runner& runner)
+Mixture::Mixture(const Scaled& counts, const Columns& columns, std::int32_t num_selected,
+                 const Runner& runner)
     : counts_(&counts),
       runner_(&runner),
       kernels_(kernels::select<kernels::Paper>(runner.instruction_set())),
@@ -17,10 +17,11 @@ Mixture::Mixture(const Scaled& counts, std::int32_t num_selected, const Runner& 
       penalty_(num_selected_ * portable::log(counts.num_cells()) / 2),
       labels_(counts.num_cells(), unassigned),
       gains_(counts.num_genes()),
-      leaders_(counts, num_selected_, runner) {
+      leaders_(counts, columns, num_selected_, runner) {
   set_labels(std::vector<std::int32_t>(counts.num_cells()));
   totals_ = clusters_[0].sums;
-  kernels_.likelihoods(totals_.data(), counts.num_cells(), counts.num_genes(), gains_.data());
+  kernels_.update_likelihoods(totals_.data(), counts.num_cells(), counts.num_genes(),
+                              std::vector<double>(gains_.size()).data(), gains_.data());
   for (double& gain : gains_) gain = -gain;
 }
 
@@ -75,16 +76,11 @@ void Mixture::drop_empty() {
 }
 
 void Mixture::select_genes() {
-  constexpr std::int64_t run = 512;
-  runner_->for_ranges(counts_->num_genes(), run, [&](std::int64_t begin, std::int64_t end, int) {
-    std::array<double, run> fresh{};
+  runner_->for_ranges(counts_->num_genes(), 512, [&](std::int64_t begin, std::int64_t end, int) {
     for (Cluster& cluster : clusters_) {
       if (!cluster.moved) continue;
-      kernels_.likelihoods(&cluster.sums[begin], cluster.cells, end - begin, fresh.data());
-      for (auto g = begin; g < end; ++g) {
-        gains_[g] += fresh[g - begin] - cluster.likelihoods[g];
-        cluster.likelihoods[g] = fresh[g - begin];
-      }
+      kernels_.update_likelihoods(&cluster.sums[begin], cluster.cells, end - begin,
+                                  &cluster.likelihoods[begin], &gains_[begin]);
     }
   });
   for (Cluster& cluster : clusters_) cluster.moved = false;

@@ -20,8 +20,9 @@ class Mixture {
     float offset = 0;
   };
 
-  /// Borrows `counts` and `runner`.
-  Mixture(const Scaled& counts, std::int32_t num_selected, const Runner& runner);
+  /// Borrows `counts`, `columns` and `runner`.
+  Mixture(const Scaled& counts, const Columns& columns, std::int32_t num_selected,
+          const Runner& runner);
 
   /// Takes these labels, and closes the gaps left by empty clusters.
   void set_labels(const std::vector<std::int32_t>& labels);

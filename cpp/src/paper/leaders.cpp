@@ -36,12 +36,13 @@ void relabel(Block& block, const std::vector<std::int32_t>& numbers) {
 
 }  // namespace
 
-Leaders::Leaders(const Scaled& counts, std::int32_t num_selected, const Runner& runner)
+Leaders::Leaders(const Scaled& counts, const Columns& columns, std::int32_t num_selected,
+                 const Runner& runner)
     : counts_(&counts),
+      columns_(&columns),
       runner_(&runner),
       kernels_(kernels::select<kernels::Paper>(runner.instruction_set())),
       blocks_((counts.num_cells() + block_cells - 1) / block_cells),
-
       slot_genes_(num_selected, -1) {
   runner.resize(dense_, blocks_.size() * num_selected);
   std::for_each(blocks_.begin(), blocks_.end(), clear);
@@ -68,9 +69,8 @@ void Leaders::use_genes(const std::vector<std::int32_t>& genes) {
   runner_->for_each(static_cast<std::int64_t>(free_slots.size()), [&](std::int64_t i, int) {
     const std::int32_t slot = free_slots[i];
     for (std::size_t b = 0; b < blocks_.size(); ++b) dense_[b * genes.size() + slot] = {};
-    const std::int32_t g = slot_genes_[slot];
-    for (auto j = counts_->column_starts[g]; j < counts_->column_starts[g + 1]; ++j) {
-      const auto [value, cell] = counts_->columns[j];
+    for (const auto [value, place] : columns_->gene(slot_genes_[slot])) {
+      const std::int32_t cell = columns_->cell_at(place);
       dense_[cell / block_cells * genes.size() + slot][cell % block_cells] = value;
     }
   });

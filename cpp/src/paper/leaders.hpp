@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "mixture/panel.hpp"
-#include "paper/scaled.hpp"
+#include "paper/columns.hpp"
 
 namespace neurocensus::paper {
 
@@ -20,8 +20,9 @@ class Leaders {
  public:
   using Terms = kernels::Paper::Terms;
 
-  /// Borrows `counts` and `runner`.
-  Leaders(const Scaled& counts, std::int32_t num_selected, const Runner& runner);
+  /// Borrows `counts`, `columns` and `runner`.
+  Leaders(const Scaled& counts, const Columns& columns, std::int32_t num_selected,
+          const Runner& runner);
 
   /// Takes other genes, and forgets all scores.
   void use_genes(const std::vector<std::int32_t>& genes);
@@ -47,6 +48,7 @@ class Leaders {
   static constexpr int block_cells = kernels::Paper::block_cells;
 
   const Scaled* counts_;
+  const Columns* columns_;
   const Runner* runner_;
   kernels::Paper kernels_;
   std::vector<kernels::Paper::Leaders> blocks_;

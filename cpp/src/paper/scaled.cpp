@@ -1,8 +1,6 @@
 #include "paper/scaled.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <functional>
 #include <numeric>
 #include <stdexcept>
@@ -13,31 +11,10 @@
 namespace neurocensus::paper {
 namespace {
 
-/// By cell, by gene, and by gene and cluster.
-constexpr double bytes_per_count = 24;
+/// By cell and by gene.
+constexpr double bytes_per_count = 16;
 constexpr std::int64_t cells_per_fetch = 2048;
-
-/// A stable radix sort: the bits of positive floats are in the order of their values.
-void sort_by_value(Scaled::Entry* first, std::int64_t size, std::vector<Scaled::Entry>& spare) {
-  if (size < 128) {
-    return std::stable_sort(first, first + size, [](auto a, auto b) { return a.value < b.value; });
-  }
-  spare.resize(size);
-  Scaled::Entry* from = first;
-  Scaled::Entry* to = spare.data();
-  for (unsigned shift = 0; shift < 32; shift += 8) {
-    const auto digit = [shift](const Scaled::Entry& entry) {
-      std::uint32_t bits = 0;
-      std::memcpy(&bits, &entry.value, sizeof bits);
-      return (bits >> shift) & 255U;
-    };
-    std::array<std::int64_t, 257> starts{};
-    for (std::int64_t i = 0; i < size; ++i) ++starts[digit(from[i]) + 1];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for (std::int64_t i = 0; i < size; ++i) to[starts[digit(from[i])]++] = from[i];
-    std::swap(from, to);
-  }
-}
+constexpr std::int64_t cells_per_task = 128;
 
 void check_memory(const Dataset& data, const CellList& cells, std::int64_t max_memory,
                   const Runner& runner) {
@@ -59,53 +36,40 @@ Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runne
   check_memory(data, cells, max_memory, runner);
   rows = data.counts->fetch(cells, runner.nested());
   std::vector<double> totals(cells.size());
-  std::vector<std::int64_t> sizes(data.num_genes());
-  for (std::int32_t cell = 0; cell < num_cells(); ++cell) {
-    runner.poll();
-    double total = 0;
-    for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
-      if (data.depth_weights[rows.genes[i]] == 0) continue;
-      total += rows.values[i];
-      ++sizes[rows.genes[i]];
+  std::vector<std::vector<std::int64_t>> detected(runner.num_threads(),
+                                                  std::vector<std::int64_t>(data.num_genes()));
+  runner.for_ranges(num_cells(), cells_per_task, [&](auto begin, auto end, int thread) {
+    for (auto cell = begin; cell < end; ++cell) {
+      double total = 0;
+      for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
+        if (data.depth_weights[rows.genes[i]] == 0) continue;
+        total += rows.values[i];
+        ++detected[thread][rows.genes[i]];
+      }
+      totals[cell] = total;
     }
-    totals[cell] = total;
-  }
+  });
   mean_total = std::accumulate(totals.begin(), totals.end(), 0.0) / num_cells();
-  std::vector<std::int32_t> slots(sizes.size(), -1);
-  column_starts = {0};
+  std::vector<std::int64_t> sizes(data.num_genes());
   for (std::int32_t g = 0; g < data.num_genes(); ++g) {
+    for (const auto& part : detected) sizes[g] += part[g];
     if (sizes[g] > 0) genes.push_back(g);
   }
   std::stable_sort(genes.begin(), genes.end(), [&](auto i, auto j) { return sizes[i] > sizes[j]; });
-  for (std::int32_t slot = 0; slot < num_genes(); ++slot) {
-    slots[genes[slot]] = slot;
-    column_starts.push_back(column_starts.back() + sizes[genes[slot]]);
-  }
-  runner.resize(columns, column_starts.back());
-  auto next = column_starts;
-  std::int64_t read = 0;
-  std::int64_t kept = 0;
-  for (std::int32_t cell = 0; cell < num_cells(); ++cell) {
-    runner.poll();
-    for (; read < rows.offsets[cell + 1]; ++read) {
-      const std::int32_t slot = slots[rows.genes[read]];
-      if (slot < 0) continue;
-      const double scaled = rows.values[read] / totals[cell] * mean_total;
-      const auto value = static_cast<float>(std::max((scaled + 0x1p32) - 0x1p32, 0x1p-20));
-      rows.genes[kept] = slot;
-      rows.values[kept++] = value;
-      columns[next[slot]++] = {value, cell};
-    }
-    rows.offsets[cell + 1] = kept;
-  }
-  rows.num_genes = num_genes();
-  std::vector<std::vector<Entry>> spares(runner.num_threads());
-  runner.for_ranges(num_genes(), 64, [&](std::int64_t begin, std::int64_t end, int thread) {
-    for (auto g = begin; g < end; ++g) {
-      sort_by_value(&columns[column_starts[g]], column_starts[g + 1] - column_starts[g],
-                    spares[thread]);
+  std::vector<std::int32_t> slots(sizes.size(), -1);
+  for (std::int32_t slot = 0; slot < num_genes(); ++slot) slots[genes[slot]] = slot;
+  runner.for_ranges(num_cells(), cells_per_task, [&](auto begin, auto end, int) {
+    for (auto cell = begin; cell < end; ++cell) {
+      for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
+        const std::int32_t slot = slots[rows.genes[i]];
+        const double scaled = rows.values[i] / totals[cell] * mean_total;
+        const auto value = static_cast<float>(std::max((scaled + 0x1p32) - 0x1p32, 0x1p-20));
+        rows.genes[i] = std::max(slot, 0);
+        rows.values[i] = slot < 0 ? 0 : value;
+      }
     }
   });
+  rows.num_genes = num_genes();
 }
 
 void Scaled::add_cell(std::int32_t cell, double sign, double* sums) const {

@@ -8,23 +8,15 @@
 
 namespace neurocensus::paper {
 
-/// Counts scaled to the mean total, by cell and by gene. Only the cells and genes in use are here,
-/// numbered anew.
+/// Counts scaled to the mean total. Only the cells and genes in use are here, numbered anew.
 ///
 /// Values are multiples of 2^-20, so that sums in double precision are exact in any order.
 struct Scaled {
-  struct Entry {
-    float value;
-    std::int32_t cell;
-  };
-
   CellList cells;  ///< In the data set.
   /// In the data set: those with any count, most widely detected first, to keep hot sums together.
   std::vector<std::int32_t> genes;
   double mean_total = 0;
-  Sample rows;  ///< Not in order within a row.
-  std::vector<std::int64_t> column_starts;
-  std::vector<Entry> columns;  ///< Each gene's non-zeros, by increasing value.
+  Sample rows;  ///< Not in order within a row. A gene that is not in use leaves a stored zero.
 
   /// Throws if the counts would take more than `max_memory` bytes, unless that is 0.
   Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runner);

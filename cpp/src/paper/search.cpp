@@ -44,8 +44,9 @@ Model model_of(const Mixture& mixture, const Scaled& counts, const Dataset& data
 
 Clustering search(const Dataset& data, const ClusterOptions& options, const Runner& runner) {
   const Scaled counts(data, options.max_memory, runner);
-  Mixture mixture(counts, options.num_genes, runner);
-  Bisector bisector(counts, options.num_genes, runner);
+  Columns columns(counts, runner);
+  Mixture mixture(counts, columns, options.num_genes, runner);
+  Bisector bisector(counts, columns, options.num_genes, runner);
   Clustering result;
   std::vector<std::int32_t> best_labels;
   std::vector<double> history;  // The partition at the start, and after each round.
@@ -57,6 +58,7 @@ Clustering search(const Dataset& data, const ClusterOptions& options, const Runn
       return saved;
     };
     mixture.set_labels(labels("labels"));
+    mixture.select_genes();
     best_labels = labels("best_labels");
     result.score = saved_array(options.resume->reals, "best_score", 1)[0];
     history = saved_array(options.resume->reals, "history", any_size);

@@ -51,14 +51,6 @@ std::vector<InstructionSet> supported_instruction_sets() {
   return sets;
 }
 
-void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t page = std::size_t{1} << 21U;
-  if (std::align(page, page, data, bytes) != nullptr)
-    madvise(data, bytes / page * page, MADV_HUGEPAGE);
-#endif
-}
-
 Runner::Runner(Execution execution) : execution_(std::move(execution)) {
   if (execution_.num_threads < 0 || execution_.num_threads > max_threads) {
     throw std::invalid_argument("The number of threads must be between 1 and " +
@@ -98,6 +90,18 @@ void Runner::for_each(std::int64_t count,
   in_loop_ = false;
   failed_ = false;
   if (error) std::rethrow_exception(error);
+}
+
+void Runner::claim_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) const {
+#ifdef __linux__
+  constexpr std::size_t page = std::size_t{1} << 21U;
+  constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which older C libraries do not name.
+  if (std::align(page, page, data, bytes) == nullptr) return;
+  madvise(data, bytes / page * page, MADV_HUGEPAGE);
+  for_each(static_cast<std::int64_t>(bytes / page), [&](std::int64_t i, int) {
+    madvise(static_cast<char*>(data) + i * page, page, populate_write);
+  });
+#endif
 }
 
 void Runner::poll() const {

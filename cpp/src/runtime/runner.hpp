@@ -12,10 +12,6 @@
 
 namespace neurocensus {
 
-/// Asks the system, if it can, to back memory not yet touched with huge pages. For arrays of many
-/// megabytes that saves most of the cost of first touching them, and of jumping about in them.
-void prefer_huge_pages(void* data, std::size_t bytes);
-
 /// Runs loops on the threads of an `Execution`, and relays progress and cancellation.
 ///
 /// Results stay independent of the thread count as long as work is cut by the size of the data
@@ -48,7 +44,7 @@ class Runner {
   void resize(Vector& vector, std::size_t size) const {
     constexpr std::size_t step = 1U << 20U;
     vector.reserve(size);
-    prefer_huge_pages(vector.data(), size * sizeof(vector[0]));
+    claim_pages(vector.data(), size * sizeof(vector[0]));
     while (vector.size() != size) {
       poll();
       vector.resize(std::min(size, vector.size() + step));
@@ -62,6 +58,10 @@ class Runner {
   [[nodiscard]] Execution nested() const;
 
  private:
+  /// Has the system, if it can, back fresh memory with huge pages, on all threads. For arrays of
+  /// many megabytes that saves most of the cost of first touching them, and of jumping about.
+  void claim_pages(void* data, std::size_t bytes) const;
+
   Execution execution_;
   std::thread::id caller_ = std::this_thread::get_id();
   mutable std::chrono::steady_clock::time_point next_poll_;

@@ -1,5 +1,6 @@
 """The ``neurocensus`` command. Commands import what they need only when they run."""
 
+import gc
 import sys
 import warnings
 from typing import Annotated, Any
@@ -38,6 +39,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     """Exit with 0 when done, 2 on bad input or usage, and 130 when interrupted."""
     warnings.showwarning = _show_warning
+    # Sweeping the objects of imported libraries, as they load and at exit, would cost half a second.
+    gc.set_threshold(100_000)
     try:
         app()
     except (ValueError, OSError) as error:
@@ -45,3 +48,5 @@ def main() -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()
