@@ -1,7 +1,6 @@
 #include "paper/bisect.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "kernels/dispatch.hpp"
@@ -10,8 +9,6 @@
 
 namespace neurocensus::paper {
 namespace {
-
-constexpr double no_gain = -std::numeric_limits<double>::infinity();
 
 /// EM with two clusters on one parent's cells, choosing the genes afresh at each step.
 class TwoClusters {
@@ -60,23 +57,22 @@ class TwoClusters {
 
  private:
   bool move_cells(const std::vector<double>& odds) {
-    bool moved = false;
+    std::vector<Transfer> transfers;
     for (std::size_t i = 0; i < odds.size(); ++i) {
       if ((odds[i] > 0) == (above_[i] != 0)) continue;
       above_[i] = odds[i] > 0 ? 1 : 0;
-      const double sign = odds[i] > 0 ? 1 : -1;
-      counts_->add_cell((*parent_->cells)[i], sign, sums_.data());
-      num_above_ += sign;
-      moved = true;
+      transfers.push_back({(*parent_->cells)[i], odds[i] > 0 ? 1.0F : -1.0F});
+      num_above_ += transfers.back().sign;
     }
-    return moved;
+    counts_->move_cells(transfers, sums_.data());
+    return !transfers.empty();
   }
 
   void select_genes() {
     kernels_.split_gains(sums_.data(), num_above_, parent_->cluster->sums.data(),
                          parent_->cluster->cells, parent_->cluster->likelihoods.data(),
                          counts_->num_genes(), gains_.data());
-    selected_ = largest(gains_, num_selected_, kernels_);
+    selected_ = largest(gains_.data(), counts_->num_genes(), num_selected_, kernels_);
   }
 
   [[nodiscard]] std::vector<double> log_odds() const {

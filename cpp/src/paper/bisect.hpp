@@ -16,7 +16,7 @@ class Bisector {
       : counts_(&counts), columns_(&columns), runner_(&runner), num_selected_(num_selected) {}
 
   /// The mixture's labels, with one side of each cluster's best split as a new cluster. Call the
-  /// mixture's `select_genes` first.
+  /// mixture's `update_gains` first.
   [[nodiscard]] std::vector<std::int32_t> split_all(const Mixture& mixture);
 
  private:

@@ -1,39 +1,15 @@
 #include "paper/columns.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "counts/row_source.hpp"
-#include "runtime/math.hpp"
 
 namespace neurocensus::paper {
-namespace {
-
-/// Values are tabulated by their exponent and six more bits, and losses in units of this.
-constexpr unsigned dropped_bits = 17;
-constexpr double loss_unit = 0x1p-16;
-
-/// The loss of log-likelihood that a count causes even under its own mean, rounded down.
-std::vector<std::int32_t> tabulate_losses() {
-  constexpr double r = kernels::Paper::r;
-  constexpr std::uint32_t infinity_bits = 0x7f800000;
-  std::vector<std::int32_t> losses{0};
-  for (std::uint32_t bits = 1U << dropped_bits; bits <= infinity_bits; bits += 1U << dropped_bits) {
-    float value = 0;
-    std::memcpy(&value, &bits, sizeof value);
-    const double x = std::min(value, 1e9F);
-    const double loss = x * portable::log(1 + r / x) + r * portable::log(1 + x / r);
-    losses.push_back(static_cast<std::int32_t>(loss / loss_unit));
-  }
-  return losses;
-}
-
-}  // namespace
 
 Columns::Columns(const Scaled& counts, const Runner& runner)
-    : starts_{0}, line_(counts.num_cells()), least_losses_(tabulate_losses()) {
+    : least_losses_(&counts.least_losses), starts_{0}, line_(counts.num_cells()) {
   std::iota(line_.begin(), line_.end(), 0);
   // Each range of cells fills its own stretch of every column. No result depends on their order.
   const std::int64_t step = counts.num_cells() / runner.num_threads() + 1;
@@ -95,12 +71,12 @@ std::vector<Columns::Part> Columns::group(const std::vector<const Members*>& gro
       for (const Entry& entry : before) {
         const std::int32_t k = targets[entry.place].group;
         ++next[k];
-        losses[k] += least_losses_[bits_of(entry) >> dropped_bits];
+        losses[k] += (*least_losses_)(entry.value);
       }
       std::int64_t position = starts_[g];
       for (std::int32_t k = 0; k < others; ++k) {
         parts[k].genes[g] = {entries_.data() + position, next[k]};
-        parts[k].ceilings[g] = -loss_unit * static_cast<double>(losses[k]);
+        parts[k].ceilings[g] = -LeastLosses::unit * static_cast<double>(losses[k]);
         position += std::exchange(next[k], position);
       }
       next[others] = position;

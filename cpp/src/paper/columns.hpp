@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "paper/scaled.hpp"
@@ -35,6 +34,7 @@ class Columns {
     std::vector<double> ceilings;
   };
 
+  /// Borrows `counts`.
   Columns(const Scaled& counts, const Runner& runner);
 
   /// Lines up these groups first, and returns their parts, which hold until the next call.
@@ -47,17 +47,10 @@ class Columns {
   [[nodiscard]] std::int32_t cell_at(std::int32_t place) const { return line_[place]; }
 
  private:
+  const LeastLosses* least_losses_;
   std::vector<std::int64_t> starts_;
   std::vector<Entry> entries_;
   std::vector<std::int32_t> line_;
-  std::vector<std::int32_t> least_losses_;
 };
-
-/// The bits of a positive value, which are in the order of the values.
-[[nodiscard]] inline std::uint32_t bits_of(const Columns::Entry& entry) {
-  std::uint32_t bits = 0;
-  std::memcpy(&bits, &entry.value, sizeof bits);
-  return bits;
-}
 
 }  // namespace neurocensus::paper

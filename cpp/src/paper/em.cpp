@@ -17,11 +17,11 @@ Mixture::Mixture(const Scaled& counts, const Columns& columns, std::int32_t num_
       penalty_(num_selected_ * portable::log(counts.num_cells()) / 2),
       labels_(counts.num_cells(), unassigned),
       gains_(counts.num_genes()),
+      candidates_(counts.num_genes()),
       leaders_(counts, columns, num_selected_, runner) {
   set_labels(std::vector<std::int32_t>(counts.num_cells()));
   totals_ = clusters_[0].sums;
-  kernels_.update_likelihoods(totals_.data(), counts.num_cells(), counts.num_genes(),
-                              std::vector<double>(gains_.size()).data(), gains_.data());
+  gains_ = likelihoods(totals_, counts.num_cells(), kernels_);
   for (double& gain : gains_) gain = -gain;
 }
 
@@ -36,11 +36,10 @@ void Mixture::set_labels(const std::vector<std::int32_t>& labels) {
 }
 
 void Mixture::apply(const Changes& changes) {
-  std::vector<std::vector<std::int32_t>> moves(clusters_.size());
+  std::vector<std::vector<Transfer>> moves(clusters_.size());
   for (const auto& [cell, label] : changes) {
-    for (const std::int32_t k : {labels_[cell], label}) {
-      if (k >= 0) moves[k].push_back(cell);
-    }
+    if (labels_[cell] >= 0) moves[labels_[cell]].push_back({cell, -1});
+    if (label >= 0) moves[label].push_back({cell, 1});
     labels_[cell] = label;
   }
   runner_->for_each(static_cast<std::int64_t>(clusters_.size()), [&](std::int64_t k, int) {
@@ -48,13 +47,10 @@ void Mixture::apply(const Changes& changes) {
     if (moves[k].empty()) return;
     cluster.sums.resize(gains_.size());
     cluster.likelihoods.resize(gains_.size());
-    cluster.moved = true;
+    cluster.fresh_genes = 0;
     cluster.slopes.clear();
-    for (const std::int32_t cell : moves[k]) {
-      const double sign = labels_[cell] == k ? 1 : -1;
-      counts_->add_cell(cell, sign, cluster.sums.data());
-      cluster.cells += sign;
-    }
+    counts_->move_cells(moves[k], cluster.sums.data());
+    for (const Transfer& transfer : moves[k]) cluster.cells += transfer.sign;
   });
   drop_empty();
 }
@@ -75,16 +71,32 @@ void Mixture::drop_empty() {
   leaders_.renumber(numbers);
 }
 
-void Mixture::select_genes() {
-  runner_->for_ranges(counts_->num_genes(), 512, [&](std::int64_t begin, std::int64_t end, int) {
+void Mixture::update_gains(std::int64_t num_genes) {
+  runner_->for_ranges(num_genes, 256, [&](std::int64_t begin, std::int64_t end, int) {
     for (Cluster& cluster : clusters_) {
-      if (!cluster.moved) continue;
-      kernels_.update_likelihoods(&cluster.sums[begin], cluster.cells, end - begin,
-                                  &cluster.likelihoods[begin], &gains_[begin]);
+      const std::int64_t first = std::max(begin, cluster.fresh_genes);
+      if (first >= end) continue;
+      kernels_.update_likelihoods(&cluster.sums[first], cluster.cells, end - first,
+                                  &cluster.likelihoods[first], &gains_[first]);
     }
   });
-  for (Cluster& cluster : clusters_) cluster.moved = false;
-  auto selected = largest(gains_, num_selected_, kernels_);
+  for (Cluster& cluster : clusters_) cluster.fresh_genes = std::max(cluster.fresh_genes, num_genes);
+}
+
+void Mixture::select_genes() {
+  const auto& bounds = counts_->gain_bounds;
+  std::vector<std::int32_t> selected;
+  std::int64_t examined = 0;
+  while (examined < candidates_) {
+    examined = std::min<std::int64_t>(candidates_ + candidates_ / 16, counts_->num_genes());
+    update_gains(examined);
+    selected = largest(gains_.data(), examined, num_selected_, kernels_);
+    double least = gains_[selected[0]];
+    for (const std::int32_t g : selected) least = std::min(least, gains_[g]);
+    candidates_ = std::partition_point(bounds.begin() + selected.back() + 1, bounds.end(),
+                                       [least](double bound) { return bound >= least; }) -
+                  bounds.begin();
+  }
   if (selected == selected_) return;
   selected_ = std::move(selected);
   leaders_.use_genes(selected_);

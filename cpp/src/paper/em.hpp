@@ -15,7 +15,7 @@ class Mixture {
     double cells = 0;
     std::vector<double> sums;
     std::vector<double> likelihoods;  ///< As last added to the gains.
-    bool moved = false;               ///< Cells have come or gone since then.
+    std::int64_t fresh_genes = 0;     ///< The first so many of them are up to date.
     std::vector<float> slopes;        ///< For the E step; empty when out of date.
     float offset = 0;
   };
@@ -36,6 +36,9 @@ class Mixture {
   /// The M step: chooses the genes that differ most between the clusters.
   void select_genes();
 
+  /// Brings every gene's gain and likelihoods up to date. The M step leaves out hopeless genes.
+  void update_gains() { update_gains(counts_->num_genes()); }
+
   /// Call `select_genes` first.
   [[nodiscard]] double score() const;
 
@@ -49,6 +52,7 @@ class Mixture {
   void find_leaders(int ranks);
   void apply(const Changes& changes);
   void drop_empty();
+  void update_gains(std::int64_t num_genes);
 
   const Scaled* counts_;
   const Runner* runner_;
@@ -60,6 +64,7 @@ class Mixture {
   std::vector<double> totals_;
   std::vector<double> gains_;
   std::vector<std::int32_t> selected_;
+  std::int64_t candidates_;  ///< The genes that last had a chance to be selected.
   Leaders leaders_;
 };
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "counts/row_source.hpp"
+#include "kernels/dispatch.hpp"
 
 namespace neurocensus::paper {
 namespace {
@@ -29,61 +30,120 @@ void check_memory(const Dataset& data, const CellList& cells, std::int64_t max_m
   }
 }
 
+/// Calls `body(cell, gene, value, thread)` for each count, whose gene and value it may change.
+template <class Body>
+void for_each_count(Sample& rows, const Runner& runner, const Body& body) {
+  runner.for_ranges(rows.num_cells(), cells_per_task, [&](auto begin, auto end, int thread) {
+    for (auto cell = begin; cell < end; ++cell) {
+      for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
+        body(cell, rows.genes[i], rows.values[i], thread);
+      }
+    }
+  });
+}
+
+/// Scales each cell to the mean total, which it returns. Genes that are not in use become zero.
+double scale(Sample& rows, const Dataset& data, const Runner& runner) {
+  std::vector<double> totals(rows.num_cells());
+  runner.for_ranges(rows.num_cells(), cells_per_task, [&](auto begin, auto end, int) {
+    for (auto cell = begin; cell < end; ++cell) {
+      double total = 0;
+      for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
+        if (data.depth_weights[rows.genes[i]] == 0) rows.values[i] = 0;
+        total += rows.values[i];
+      }
+      totals[cell] = total;
+    }
+  });
+  const double mean_total =
+      std::accumulate(totals.begin(), totals.end(), 0.0) / static_cast<double>(totals.size());
+  for_each_count(rows, runner, [&](auto cell, auto, float& value, int) {
+    const double scaled = value / totals[cell] * mean_total;
+    if (value > 0) value = static_cast<float>(std::max((scaled + 0x1p32) - 0x1p32, 0x1p-20));
+  });
+  return mean_total;
+}
+
+/// What each gene would gain if every cell had its own mean; minus infinity if it has no counts.
+std::vector<double> saturated_gains(Sample& rows, const LeastLosses& losses, const Runner& runner) {
+  struct Tally {
+    double sum = 0;
+    std::int64_t loss = 0;
+  };
+  std::vector<std::vector<Tally>> parts(runner.num_threads(), std::vector<Tally>(rows.num_genes));
+  for_each_count(rows, runner, [&](auto, auto gene, float value, int thread) {
+    parts[thread][gene].sum += value;
+    parts[thread][gene].loss += losses(value);
+  });
+  std::vector<double> sums(rows.num_genes);
+  std::vector<double> gains(rows.num_genes);
+  for (const auto& part : parts) {
+    for (std::int64_t g = 0; g < rows.num_genes; ++g) {
+      sums[g] += part[g].sum;
+      gains[g] -= LeastLosses::unit * static_cast<double>(part[g].loss);
+    }
+  }
+  const auto kernels = kernels::select<kernels::Paper>(runner.instruction_set());
+  const auto pooled = likelihoods(sums, static_cast<double>(rows.num_cells()), kernels);
+  for (std::int64_t g = 0; g < rows.num_genes; ++g) {
+    gains[g] = sums[g] > 0 ? gains[g] - pooled[g] : no_gain;
+  }
+  return gains;
+}
+
 }  // namespace
 
 Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runner)
     : cells(data.used_cells()) {
   check_memory(data, cells, max_memory, runner);
   rows = data.counts->fetch(cells, runner.nested());
-  std::vector<double> totals(cells.size());
-  std::vector<std::vector<std::int64_t>> detected(runner.num_threads(),
-                                                  std::vector<std::int64_t>(data.num_genes()));
-  runner.for_ranges(num_cells(), cells_per_task, [&](auto begin, auto end, int thread) {
-    for (auto cell = begin; cell < end; ++cell) {
-      double total = 0;
-      for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
-        if (data.depth_weights[rows.genes[i]] == 0) continue;
-        total += rows.values[i];
-        ++detected[thread][rows.genes[i]];
-      }
-      totals[cell] = total;
-    }
-  });
-  mean_total = std::accumulate(totals.begin(), totals.end(), 0.0) / num_cells();
-  std::vector<std::int64_t> sizes(data.num_genes());
+  mean_total = scale(rows, data, runner);
+  const auto bounds = saturated_gains(rows, least_losses, runner);
   for (std::int32_t g = 0; g < data.num_genes(); ++g) {
-    for (const auto& part : detected) sizes[g] += part[g];
-    if (sizes[g] > 0) genes.push_back(g);
+    if (bounds[g] > no_gain) genes.push_back(g);
   }
-  std::stable_sort(genes.begin(), genes.end(), [&](auto i, auto j) { return sizes[i] > sizes[j]; });
-  std::vector<std::int32_t> slots(sizes.size(), -1);
-  for (std::int32_t slot = 0; slot < num_genes(); ++slot) slots[genes[slot]] = slot;
-  runner.for_ranges(num_cells(), cells_per_task, [&](auto begin, auto end, int) {
-    for (auto cell = begin; cell < end; ++cell) {
-      for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
-        const std::int32_t slot = slots[rows.genes[i]];
-        const double scaled = rows.values[i] / totals[cell] * mean_total;
-        const auto value = static_cast<float>(std::max((scaled + 0x1p32) - 0x1p32, 0x1p-20));
-        rows.genes[i] = std::max(slot, 0);
-        rows.values[i] = slot < 0 ? 0 : value;
-      }
-    }
-  });
+  std::stable_sort(genes.begin(), genes.end(),
+                   [&](auto i, auto j) { return bounds[i] > bounds[j]; });
+  std::vector<std::int32_t> slots(bounds.size());
+  for (std::int32_t slot = 0; slot < num_genes(); ++slot) {
+    slots[genes[slot]] = slot;
+    gain_bounds.push_back(bounds[genes[slot]]);
+  }
+  for_each_count(rows, runner, [&](auto, std::int32_t& gene, auto, int) { gene = slots[gene]; });
   rows.num_genes = num_genes();
 }
 
-void Scaled::add_cell(std::int32_t cell, double sign, double* sums) const {
-  const Row row = row_of(rows, cell);
-#pragma GCC unroll 8
-  for (std::int64_t i = 0; i < row.size; ++i) sums[row.genes[i]] += sign * row.values[i];
+void Scaled::move_cells(const std::vector<Transfer>& transfers, double* sums) const {
+  constexpr std::int64_t line = 16;  // Entries in a cache line.
+  for (std::size_t t = 0; t < transfers.size(); ++t) {
+    const Row row = row_of(rows, transfers[t].cell);
+    const Row next = row_of(rows, transfers[std::min(t + 1, transfers.size() - 1)].cell);
+    const double sign = transfers[t].sign;
+    std::int64_t i = 0;
+    for (; i + line <= row.size; i += line) {
+      const std::int64_t ahead = std::min(i, next.size);
+      __builtin_prefetch(next.genes + ahead);
+      __builtin_prefetch(next.values + ahead);
+#pragma GCC unroll 16
+      for (auto j = i; j < i + line; ++j) sums[row.genes[j]] += sign * row.values[j];
+    }
+    for (; i < row.size; ++i) sums[row.genes[i]] += sign * row.values[i];
+  }
 }
 
-std::vector<std::int32_t> largest(const std::vector<double>& gains, std::int32_t count,
+std::vector<double> likelihoods(const std::vector<double>& sums, double cells,
+                                const kernels::Paper& kernels) {
+  std::vector<double> result(sums.size());
+  kernels.update_likelihoods(sums.data(), cells, static_cast<std::int64_t>(sums.size()),
+                             result.data(), std::vector<double>(sums.size()).data());
+  return result;
+}
+
+std::vector<std::int32_t> largest(const double* gains, std::int64_t size, std::int32_t count,
                                   const kernels::Paper& kernels) {
   // Lay the gains out in rows. No column whose maximum is below `count` others needs a look.
-  const auto size = static_cast<std::int64_t>(gains.size());
   const std::int64_t width = std::min(size, (std::int64_t{count} / 16 + 1) * 32);
-  std::vector<double> maxima(gains.begin(), gains.begin() + width);
+  std::vector<double> maxima(gains, gains + width);
   for (std::int64_t i = width; i < size; i += width) {
     kernels.raise_to(&gains[i], std::min(width, size - i), maxima.data());
   }

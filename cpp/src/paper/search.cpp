@@ -58,7 +58,6 @@ Clustering search(const Dataset& data, const ClusterOptions& options, const Runn
       return saved;
     };
     mixture.set_labels(labels("labels"));
-    mixture.select_genes();
     best_labels = labels("best_labels");
     result.score = saved_array(options.resume->reals, "best_score", 1)[0];
     history = saved_array(options.resume->reals, "history", any_size);
@@ -79,6 +78,7 @@ Clustering search(const Dataset& data, const ClusterOptions& options, const Runn
     result.converged = std::count(history.begin(), history.end(), history.back()) > 1;
     if (result.converged || result.rounds >= options.rounds) break;
     runner.report("Splitting and pruning", result.rounds, options.rounds);
+    mixture.update_gains();
     mixture.set_labels(bisector.split_all(mixture));
     mixture.converge();
     mixture.prune();
@@ -95,6 +95,7 @@ Clustering search(const Dataset& data, const ClusterOptions& options, const Runn
   }
   mixture.set_labels(best_labels);
   mixture.select_genes();
+  mixture.update_gains();
   result.model = model_of(mixture, counts, data);
   result.cells = Assignment(data.num_cells());
   for (std::int32_t cell = 0; cell < counts.num_cells(); ++cell) {

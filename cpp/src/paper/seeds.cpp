@@ -56,7 +56,9 @@ class Scanner {
     }
     spare_.resize(column.size);
     for (unsigned shift = 0; shift < 32; shift += 8) {
-      const auto digit = [shift](const Entry& entry) { return (bits_of(entry) >> shift) & 255U; };
+      const auto digit = [shift](const Entry& entry) {
+        return (bits_of(entry.value) >> shift) & 255U;
+      };
       std::array<std::uint32_t, 257> starts{};
       for (const Entry& entry : sorted_) ++starts[digit(entry) + 1];
       std::partial_sum(starts.begin(), starts.end(), starts.begin());
