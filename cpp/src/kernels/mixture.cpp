@@ -135,8 +135,9 @@ void zero_terms(const float* panel, const float* factors, float depth, const flo
     Panel sums = {};
     for (std::int64_t g = begin; g < begin + count; ++g) {
       const float exposure = factors == nullptr ? depth : depth * factors[g];
-      for (int v = 0; v < vectors_per_lanes; ++v)
+      for (int v = 0; v < vectors_per_lanes; ++v) {
         sums[v] += r[g] * log1p(exposure / panel_row(panel, g, v));
+      }
     }
     add_to_doubles(sums, 1, terms);
   });
@@ -148,8 +149,9 @@ float excess_deviance(const float* means, const float* factors, const float* dis
   const auto expect = [&](const Run& run, float* expected) {
     look_up(means, run.indices, run.size, expected);
     for (std::int64_t i = 0; i < run.size; ++i) expected[i] *= depth;
-    for (std::int64_t i = 0; factors != nullptr && i < run.size; ++i)
+    for (std::int64_t i = 0; factors != nullptr && i < run.size; ++i) {
       expected[i] *= factors[run.indices[i]];
+    }
   };
   float total = 0;
   for_runs(size, [&](std::int64_t begin, std::int64_t count) {

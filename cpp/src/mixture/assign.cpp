@@ -20,14 +20,16 @@ std::vector<float> new_factors(Model model, const Sample& sample, const Runner& 
   const Cells cells{source.depths(model.depth_weights, runner.nested()),
                     std::vector<std::int32_t>(sample.num_cells())};
   std::vector<double> observed(model.num_genes);
-  for (std::size_t i = 0; i < sample.genes.size(); ++i)
+  for (std::size_t i = 0; i < sample.genes.size(); ++i) {
     observed[sample.genes[i]] += sample.values[i];
+  }
   model.batch_factors.assign(model.num_genes, 1);
   for (int iteration = 0; iteration < batch_iterations; ++iteration) {
     const auto labels = source.assign(model, cells, false, runner.nested()).labels;
     std::vector<double> depths(model.num_clusters());
-    for (std::size_t cell = 0; cell < labels.size(); ++cell)
+    for (std::size_t cell = 0; cell < labels.size(); ++cell) {
       depths[labels[cell]] += cells.depths[cell];
+    }
     std::vector<double> expected(model.num_genes, factor_prior_counts);
     for (std::int64_t k = 0; k < model.num_clusters(); ++k) {
       for (std::int64_t g = 0; g < model.num_genes; ++g) {
@@ -60,8 +62,9 @@ Model with_new_batches(Model model, const CountSource& counts, const Cells& cell
   for_each_sample(counts, samples, runner, [&](std::int64_t b, const Sample& sample) {
     factors[b] = new_factors(model, sample, runner);
   });
-  for (const auto& row : factors)
+  for (const auto& row : factors) {
     model.batch_factors.insert(model.batch_factors.end(), row.begin(), row.end());
+  }
   return model;
 }
 

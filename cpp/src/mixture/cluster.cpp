@@ -8,6 +8,7 @@
 #include "mixture/checkpoint.hpp"
 #include "mixture/discriminant.hpp"
 #include "mixture/numbering.hpp"
+#include "mixture/prepare.hpp"
 #include "mixture/search.hpp"
 #include "mixture/valley.hpp"
 #include "paper/search.hpp"

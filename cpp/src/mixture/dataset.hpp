@@ -4,7 +4,6 @@
 #include <functional>
 #include <vector>
 
-#include "neurocensus/separation.hpp"
 #include "neurocensus/source.hpp"
 #include "runtime/runner.hpp"
 
@@ -31,13 +30,6 @@ struct Dataset {
   [[nodiscard]] CellList used_cells() const;
   [[nodiscard]] Cells cells_of(const CellList& list) const;
 };
-
-/// Checks the counts and the design, and measures each cell's depth.
-///
-/// A plain total follows a cell's few most expressed genes, and so makes all its other genes rise
-/// and fall together. Each gene is therefore weighted by the Poisson share of its variance.
-[[nodiscard]] Dataset prepare(const CountSource& counts, const Design& design, std::uint64_t seed,
-                              const Runner& runner);
 
 /// Throws unless `labels` has one entry per cell, each `unassigned` or more and none too large.
 /// Returns the number of groups.

@@ -8,6 +8,7 @@
 
 #include "counts/row_source.hpp"
 #include "mixture/line.hpp"
+#include "mixture/prepare.hpp"
 #include "mixture/valley.hpp"
 
 namespace neurocensus {
@@ -22,8 +23,9 @@ std::vector<Separation> neighbouring_pairs(const Distances& distances,
   const auto count = static_cast<std::int32_t>(distances.size());
   std::set<std::pair<std::int32_t, std::int32_t>> pairs;
   for (std::int32_t k = 0; k < count; ++k) {
-    for (const auto other : nearest(distances, k, num_neighbours))
+    for (const auto other : nearest(distances, k, num_neighbours)) {
       pairs.insert(std::minmax(k, other));
+    }
   }
   std::vector<std::vector<std::int32_t>> leaves;
   for (std::int32_t k = 0; k < count; ++k) leaves.push_back({k});
@@ -41,8 +43,9 @@ std::vector<Separation> neighbouring_pairs(const Distances& distances,
     leaves.push_back(std::move(left));
   }
   std::vector<Separation> result;
-  for (const auto& [first, second] : pairs)
+  for (const auto& [first, second] : pairs) {
     result.push_back({first, second, 0, 1, 0, false, {}, {}});
+  }
   return result;
 }
 
@@ -93,8 +96,9 @@ std::vector<Separation> separate(const Partition& partition, const SeparationOpt
     pairs_of[pair.second].push_back(&pair);
   }
   auto samples = partition.members();
-  for (CellList& cells : samples)
+  for (CellList& cells : samples) {
     cells = draw(cells, options.max_cells, options.seed, cells.size());
+  }
   std::atomic<std::int64_t> done{0};
   for_each_sample(*data.counts, samples, runner, [&](std::int64_t k, const Sample& sample) {
     runner.report("Comparing clusters", done++, partition.num_clusters());

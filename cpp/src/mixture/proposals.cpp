@@ -63,8 +63,9 @@ class Cutter {
   /// The best cut across a direction of unit length.
   [[nodiscard]] Cut across(const Members& members, const PanelRow& direction) const {
     std::vector<float> places;
-    for (const std::int32_t cell : members)
+    for (const std::int32_t cell : members) {
       places.push_back(dot(components_->points[cell], direction));
+    }
     const auto [lowest, highest] = std::minmax_element(places.begin(), places.end());
     if (!(*highest - *lowest > 1e-20F)) return {};
     const auto bin_of = [low = *lowest, scale = (num_bins - 0.5F) / (*highest - *lowest)](
@@ -81,8 +82,10 @@ class Cutter {
     Side below;
     for (int bin = 0; bin < num_bins; ++bin) {
       below += bins[bin];
-      if (bins[bin].cells == 0 || below.cells < min_cells_ || below.cells + min_cells_ > all.cells)
+      if (bins[bin].cells == 0 || below.cells < min_cells_ ||
+          below.cells + min_cells_ > all.cells) {
         continue;
+      }
       const double excess = below.moment - below.weight * all.moment / all.weight;
       const double explained =
           excess * excess * all.weight / (below.weight * (all.weight - below.weight));

@@ -82,8 +82,9 @@ class Search {
       if (size > count) sizes.push_back(size);
     }
     CellList cells = all_cells_;
-    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size)
+    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
       cells = draw(cells, *size, options_->seed, *size);
+    }
     return cells;
   }
 

@@ -33,8 +33,9 @@ struct Summary {
   explicit Summary(std::vector<float> scores) {
     const auto size = static_cast<double>(scores.size());
     for (const float score : scores) mean += score / size;
-    for (const float score : scores)
+    for (const float score : scores) {
       variance += (score - mean) * (score - mean) / std::max(size - 1, 1.0);
+    }
     const auto middle = scores.begin() + static_cast<std::ptrdiff_t>(scores.size() / 2);
     std::nth_element(scores.begin(), middle, scores.end());
     median = *middle;
@@ -57,8 +58,9 @@ std::array<double, num_steps + 1> density(const Separation& pair, double from, d
   std::array<double, num_steps + 1> smooth{};
   for (int offset = -reach; offset <= reach; ++offset) {
     const double weight = portable::exp(-0.5 * offset * offset / (kernel_steps * kernel_steps));
-    for (int step = 0; step <= num_steps; ++step)
+    for (int step = 0; step <= num_steps; ++step) {
       smooth[step] += weight * bins[step + reach + offset];
+    }
   }
   return smooth;
 }

@@ -114,8 +114,9 @@ std::vector<std::int32_t> Bisector::split_all(const Mixture& mixture) {
   const auto kernels = kernels::select<kernels::Paper>(runner_->instruction_set());
   std::vector<std::int32_t> labels = mixture.labels();
   std::vector<Members> members(mixture.clusters().size());
-  for (std::int32_t cell = 0; cell < counts_->num_cells(); ++cell)
+  for (std::int32_t cell = 0; cell < counts_->num_cells(); ++cell) {
     members[labels[cell]].push_back(cell);
+  }
   std::vector<const Members*> unknown;
   for (const Members& cells : members) {
     if (known_.emplace(cells, Members()).second) unknown.push_back(&cells);

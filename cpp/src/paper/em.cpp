@@ -144,15 +144,17 @@ void Mixture::prune() {
   while (clusters_.size() > 1) {
     find_leaders(2);
     std::vector<double> losses(clusters_.size());
-    for (std::int32_t cell = 0; cell < counts_->num_cells(); ++cell)
+    for (std::int32_t cell = 0; cell < counts_->num_cells(); ++cell) {
       losses[labels_[cell]] += leaders_.margin(cell);
+    }
     const auto weakest = std::min_element(losses.begin(), losses.end());
     if (*weakest >= penalty_) return;
     const auto gone = static_cast<std::int32_t>(weakest - losses.begin());
     auto labels = labels_;
     for (std::int32_t cell = 0; cell < counts_->num_cells(); ++cell) {
-      if (labels[cell] == gone)
+      if (labels[cell] == gone) {
         labels[cell] = leaders_.label(leaders_.label(0, cell) == gone ? 1 : 0, cell);
+      }
     }
     set_labels(labels);
     converge();

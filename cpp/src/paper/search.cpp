@@ -34,8 +34,9 @@ Model model_of(const Mixture& mixture, const Scaled& counts, const Dataset& data
     };
     model.priors.push_back(cluster.cells / counts.num_cells());
     const auto row = model.means.insert(model.means.end(), model.num_genes, mean(0));
-    for (std::int32_t g = 0; g < counts.num_genes(); ++g)
+    for (std::int32_t g = 0; g < counts.num_genes(); ++g) {
       row[counts.genes[g]] = mean(cluster.sums[g]);
+    }
   }
   return model;
 }
@@ -102,8 +103,9 @@ Clustering search(const Dataset& data, const ClusterOptions& options, const Runn
     result.cells.labels[counts.cells[cell]] = mixture.labels()[cell];
   }
   result.gene_gains.resize(data.num_genes());
-  for (std::int32_t g = 0; g < counts.num_genes(); ++g)
+  for (std::int32_t g = 0; g < counts.num_genes(); ++g) {
     result.gene_gains[counts.genes[g]] = mixture.gains()[g];
+  }
   return result;
 }
 

@@ -39,7 +39,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     """Exit with 0 when done, 2 on bad input or usage, and 130 when interrupted."""
     warnings.showwarning = _show_warning
-    # Sweeping the objects of imported libraries, as they load and at exit, would cost half a second.
+    # Sweeping the objects of imported libraries, as they load and at exit, costs half a second.
     gc.set_threshold(100_000)
     try:
         app()

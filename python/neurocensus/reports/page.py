@@ -1,18 +1,14 @@
 """Render a self-contained HTML page from a template."""
 
 import base64
-import io
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import jinja2
 from markupsafe import Markup
 
 from neurocensus.version import __version__
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SHARED_TEMPLATES = Path(__file__).parent / "templates"
 _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
@@ -34,13 +30,6 @@ def render(template: Path, /, **context: Any) -> str:
     )
     environment.filters["number"] = format_number
     return environment.get_template(template.name).render(version=__version__, **context)
-
-
-def figure_html(figure: "Figure", alt: str, format: Literal["svg", "png"] = "svg") -> Markup:
-    """An ``<img>`` holding the figure. PNG is smaller once there are many thousands of marks."""
-    image = io.BytesIO()
-    figure.savefig(image, format=format, dpi=150)
-    return image_html(image.getvalue(), alt, format, round(figure.get_figwidth() * 96))
 
 
 def image_html(image: bytes, alt: str, format: Literal["svg", "png"], width: int) -> Markup:

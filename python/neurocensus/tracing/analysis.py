@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +13,7 @@ from neurocensus.errors import InputError
 from neurocensus.io.results import result_directory, write_csv, write_record
 from neurocensus.tracing import curves, dependence, groups, lines, pools
 from neurocensus.tracing.columns import INPUTS
+from neurocensus.tracing.findings import Findings
 from neurocensus.tracing.simulation.pool import simulate_pool_fit
 from neurocensus.tracing.statistics.counts import MIN_LABELLED, too_sparse
 from neurocensus.tracing.table import (
@@ -31,18 +31,8 @@ from neurocensus.tracing.table import (
 FigureFormat = Literal["svg", "pdf"]
 
 
-@dataclass(frozen=True)
-class Analysis:
+class Analysis(Findings):
     """The result of :func:`analyze`. ``analysis["fits"]`` is one of its ``tables``."""
-
-    brains: Brains = field(repr=False)
-    tables: dict[str, pd.DataFrame] = field(repr=False)
-    #: What was left out or could not be run, and why.
-    notes: list[str]
-    options: dict[str, Any]
-
-    def __getitem__(self, name: str) -> pd.DataFrame:
-        return self.tables[name]
 
     def write(
         self,

@@ -1,14 +1,10 @@
 """What Python asks of the counts."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import scipy.sparse as sp
 
 from neurocensus import _core
 from neurocensus.execution import execution
-
-_BLOCK_CELLS = 4096
 
 
 class Source:
@@ -30,20 +26,7 @@ class Source:
         """At most ``count`` cells, evenly spaced."""
         return self.rows(np.unique(np.linspace(0, self.shape[0] - 1, count).astype(np.int64)))
 
-    def blocks(self, cells: np.ndarray | None = None) -> Iterator[sp.csr_array]:
-        """These cells, or all, a few thousand at a time."""
-        cells = np.arange(self.shape[0]) if cells is None else cells
-        for start in range(0, len(cells), _BLOCK_CELLS):
-            yield self.rows(cells[start : start + _BLOCK_CELLS])
-
     def totals(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Each cell's total count, with genes weighted or masked by ``weights``."""
         weights = np.ones(self.shape[1]) if weights is None else weights
         return self.core.depths(weights, execution(self._n_jobs))
-
-    def group_sums(self, codes: np.ndarray, num_groups: int) -> np.ndarray:
-        """Groups x genes sums of counts. Cells with a negative code are left out."""
-        cells = np.flatnonzero(codes >= 0)
-        moves = np.ones(len(cells), _core.move_dtype())
-        moves["cell"], moves["from"], moves["to"] = cells, -1, codes[cells]
-        return self.core.tally(moves, num_groups, execution(self._n_jobs))[:, ::2]

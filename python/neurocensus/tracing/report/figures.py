@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,11 +10,9 @@ from matplotlib.figure import Figure
 from neurocensus.reports.figures import PAGE_WIDTH, new_figure
 from neurocensus.tracing import plot
 from neurocensus.tracing.columns import INPUTS
+from neurocensus.tracing.findings import Findings
 from neurocensus.tracing.plot.results import height_for
 from neurocensus.tracing.plot.style import Draw, side_by_side
-
-if TYPE_CHECKING:
-    from neurocensus.tracing.analysis import Analysis
 
 #: Figures show this many areas and pairs of groups at most; the tables have them all.
 MAX_AREAS, MAX_PAIRS = 20, 6
@@ -58,18 +55,18 @@ def _rows(table: pd.DataFrame, areas: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({"area": areas}).merge(table, on="area")
 
 
-def largest_areas(analysis: "Analysis") -> list[str]:
+def largest_areas(findings: Findings) -> list[str]:
     """The areas with the most cells, largest first."""
-    brains = analysis.brains
+    brains = findings.brains
     means = pd.DataFrame(brains.counts[1:], index=brains.areas).mean(axis=1)
     return list(means[means > 0].nlargest(MAX_AREAS).index)
 
 
-def shown_pairs(analysis: "Analysis") -> list[pd.DataFrame]:
+def shown_pairs(findings: Findings) -> list[pd.DataFrame]:
     """The pairs of groups with most differences, each with the whole brain and its likeliest."""
-    if "pairs" not in analysis.tables:
+    if "pairs" not in findings.tables:
         return []
-    pairs = [rows for _, rows in analysis["pairs"].groupby(["group_a", "group_b"], sort=False)]
+    pairs = [rows for _, rows in findings["pairs"].groupby(["group_a", "group_b"], sort=False)]
     pairs = sorted(pairs, key=lambda rows: (-rows["differs"].sum(), rows["q"].fillna(1).min()))
     return [
         pd.concat([rows[:1], rows[1:].dropna(subset="p").nsmallest(MAX_AREAS, "p")])
@@ -78,51 +75,51 @@ def shown_pairs(analysis: "Analysis") -> list[pd.DataFrame]:
     ][:MAX_PAIRS]
 
 
-def figures(analysis: "Analysis") -> Iterator[tuple[str, Figure]]:
+def figures(findings: Findings) -> Iterator[tuple[str, Figure]]:
     """Each figure that the analysis supports, with its name."""
-    areas = largest_areas(analysis)
-    yield from _whole_brain(analysis)
-    yield from _groups(analysis)
+    areas = largest_areas(findings)
+    yield from _whole_brain(findings)
+    yield from _groups(findings)
     if areas:
-        yield from _areas(analysis, areas)
-    yield from _models(analysis, [INPUTS, *areas])
+        yield from _areas(findings, areas)
+    yield from _models(findings, [INPUTS, *areas])
 
 
-def _whole_brain(analysis: "Analysis") -> Iterator[tuple[str, Figure]]:
-    brains, group = analysis.brains, analysis.options["group"]
+def _whole_brain(findings: Findings) -> Iterator[tuple[str, Figure]]:
+    brains, group = findings.brains, findings.options["group"]
     if not (brains.total > 0).any():
         return
     scaling = partial(plot.scaling, brains, group=group)
     yield "whole_brain", side_by_side([scaling, partial(plot.convergence, brains, group=group)])
-    if analysis["fits"]["sigma"][0] > 0:
+    if findings["fits"]["sigma"][0] > 0:
         kinds = plot.residuals, plot.quantiles
         yield "residuals", side_by_side([partial(kind, brains) for kind in kinds], 3)
         yield (
             "residuals_linear",
             side_by_side([partial(k, brains, scale="linear") for k in kinds], 3),
         )
-    if "curves" in analysis.tables:
+    if "curves" in findings.tables:
         yield "curves", side_by_side([partial(plot.curves, brains)])
 
 
-def _groups(analysis: "Analysis") -> Iterator[tuple[str, Figure]]:
-    for number, pair in enumerate(shown_pairs(analysis), start=1):
+def _groups(findings: Findings) -> Iterator[tuple[str, Figure]]:
+    for number, pair in enumerate(shown_pairs(findings), start=1):
         panels: list[Draw] = [partial(plot.differences, pair)]
-        if "pair_lines" in analysis.tables and analysis.options["bootstrap"]:
-            lines = pair[["group_a", "group_b", "area"]].merge(analysis["pair_lines"])
+        if "pair_lines" in findings.tables and findings.options["bootstrap"]:
+            lines = pair[["group_a", "group_b", "area"]].merge(findings["pair_lines"])
             panels += [partial(plot.line_differences, lines, p) for p in ("intercept", "slope")]
         yield f"pair_{number}", side_by_side(panels, height_for(len(pair)) + 0.2, rows=True)
-    if "pairs" in analysis.tables:
-        areas = analysis["pairs"].query("differs").sort_values("p")["area"].unique()[:_FEW_AREAS]
+    if "pairs" in findings.tables:
+        areas = findings["pairs"].query("differs").sort_values("p")["area"].unique()[:_FEW_AREAS]
         if len(areas):
-            draw = partial(plot.scaling, analysis.brains, group=analysis.options["group"])
+            draw = partial(plot.scaling, findings.brains, group=findings.options["group"])
             yield "differing_areas", _small_multiples(draw, list(areas))
 
 
-def _areas(analysis: "Analysis", areas: list[str]) -> Iterator[tuple[str, Figure]]:
-    brains, tables, height = analysis.brains, analysis.tables, height_for(len(areas))
+def _areas(findings: Findings, areas: list[str]) -> Iterator[tuple[str, Figure]]:
+    brains, tables, height = findings.brains, findings.tables, height_for(len(areas))
     for kind in (plot.scaling, plot.fraction, plot.convergence):
-        draw = partial(kind, brains, group=analysis.options["group"])
+        draw = partial(kind, brains, group=findings.options["group"])
         yield f"areas_{kind.__name__}", _small_multiples(draw, areas)
     if "shares" in tables:
         fits = _rows(tables["fits"], areas)
@@ -142,12 +139,12 @@ def _areas(analysis: "Analysis", areas: list[str]) -> Iterator[tuple[str, Figure
             yield "regression", figure
 
 
-def _models(analysis: "Analysis", areas: list[str]) -> Iterator[tuple[str, Figure]]:
-    tables = analysis.tables
+def _models(findings: Findings, areas: list[str]) -> Iterator[tuple[str, Figure]]:
+    tables = findings.tables
     for name in ("pool", "pool_binomial"):
         if name in tables:
             fitted = _rows(tables[name].dropna(subset="pool_size"), areas)["area"]
-            draw = partial(plot.pool, analysis.brains, tables[name], seed=analysis.options["seed"])
+            draw = partial(plot.pool, findings.brains, tables[name], seed=findings.options["seed"])
             if len(fitted):
                 yield name, _small_multiples(draw, list(fitted[:_FEW_AREAS]))
     if "curves" in tables:

@@ -2,43 +2,41 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from neurocensus.reports.figures import saved
 from neurocensus.reports.page import image_html, render
 from neurocensus.tracing.columns import INPUTS
+from neurocensus.tracing.findings import Findings
 from neurocensus.tracing.lines import power_of_ten
 from neurocensus.tracing.report.figures import figures, largest_areas, shown_pairs
 from neurocensus.tracing.statistics.testing import LEVEL
 from neurocensus.tracing.table import as_list, listing
 
-if TYPE_CHECKING:
-    from neurocensus.tracing.analysis import Analysis
 
-
-def write_report(analysis: "Analysis", folder: Path, title: str, format: str) -> None:
+def write_report(findings: Findings, folder: Path, title: str, format: str) -> None:
     """Write ``report.html``, and each of its figures to ``figures/`` as SVG or PDF."""
     (folder / "figures").mkdir(exist_ok=True)
     images = {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Column .* is blank")  # Already among the notes.
-        for name, figure in figures(analysis):
+        for name, figure in figures(findings):
             svg = saved(figure, "svg")
             image = svg if format == "svg" else saved(figure, format)
             (folder / "figures" / f"{name}.{format}").write_bytes(image)
             width = round(96 * figure.get_figwidth())
             images[name] = image_html(svg, f"Figure: {name.replace('_', ' ')}", "svg", width)
-        facts = _facts(analysis)
+        facts = _facts(findings)
     template = Path(__file__).with_name("templates") / "report.html"
     page = render(template, title=title, images=images, listing=listing, **facts)
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def _facts(analysis: "Analysis") -> dict[str, Any]:
+def _facts(findings: Findings) -> dict[str, Any]:
     """What the page states, as plain values and lists of rows."""
-    brains, options, tables = analysis.brains, analysis.options, dict(analysis.tables)
+    brains, options, tables = findings.brains, findings.options, dict(findings.tables)
     shares = tables.get("shares", pd.DataFrame({"area": brains.areas, "share": float("nan")}))
     fits = tables["fits"].merge(shares[["area", "share"]].astype({"area": object}), how="left")
     size = pd.Series(pd.DataFrame(brains.counts).mean(axis=1).to_numpy(), index=brains.names)
@@ -58,15 +56,15 @@ def _facts(analysis: "Analysis") -> dict[str, Any]:
         "brains": brains,
         "options": options,
         "adjusted": as_list(options["adjust"]),
-        "notes": analysis.notes,
+        "notes": findings.notes,
         "files": list(tables),
         "rows": {name: table.to_dict("records") for name, table in shown.items()},
         "whole": fits.iloc[0].to_dict(),
-        "largest": largest_areas(analysis),
+        "largest": largest_areas(findings),
         "groups": by_group[by_group["area"] == INPUTS].to_dict("records"),
         "differing": _names(tables, "pairs", "differs"),
         "pairs": _pairs(tables["pairs"]) if "pairs" in tables else [],
-        "drawn_pairs": [rows.iloc[0].to_dict() for rows in shown_pairs(analysis)],
+        "drawn_pairs": [rows.iloc[0].to_dict() for rows in shown_pairs(findings)],
         "drifting": _names(tables, "trends", f"trend_q < {LEVEL}"),
         "broken": _names(tables, "chow", f"q_loglog < {LEVEL}"),
         "errors": list(tables["error_model"]["favoured"]) if "error_model" in tables else [],
