@@ -71,7 +71,8 @@ void merge_small_tiles(Partition& partition, double min_tile, const Runner& runn
   std::vector<double> sizes;
   for (const GroupSize& size : partition.sizes()) sizes.push_back(size.cells);
   if (*std::min_element(sizes.begin(), sizes.end()) >= min_tile) return;
-  auto pairs = separate(partition, {3, 200, 0}, runner);
+  const Runner silent(runner.nested());
+  auto pairs = separate(partition, {3, 200, 0}, silent);
   std::stable_sort(pairs.begin(), pairs.end(),
                    [](auto& a, auto& b) { return a.d_prime < b.d_prime; });
   std::vector<std::int32_t> sets(sizes.size());
