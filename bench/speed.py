@@ -89,11 +89,11 @@ def hardware(work: Path) -> Rows:
 WORK = {
     "E step": ("count_terms", "zero_terms", "select_entries", "Scorer", "score_", "Leaders"),
     "Misfit": ("excess_deviance",),
-    "Sums": ("tally", "add_cell"),
+    "Sums": ("tally", "move_cells"),
     "Components and proposals": ("multiply_row", "outer_product", "components", "Cutter"),
-    "Split search": ("scan_genes", "split_likelihoods", "Bisector", "Scaled", "sort_by_value"),
+    "Split search": ("Columns", "find_seeds", "split_likelihoods", "split_gains", "Bisector"),
     "M step and score": ("likelihoods", "gain", "select_genes", "largest", "shrink", "Moments"),
-    "Reading and checking": ("copy_to_iter", "filemap", "xas_", "tidy", "read", "weighted_sum"),
+    "Reading and checking": ("to_iter", "filemap", "xas_", "seek", " read", "tidy", "weighted_sum"),
     "Python": ("python",),
 }
 

@@ -108,30 +108,36 @@ inline void enter(Floats score, std::int32_t cluster, int lane, Paper::Leaders* 
   store(leaders->bounds + lane, score > bound ? score : bound);
 }
 
-template <int Count>
-inline void score_clusters(const float* block, const std::int32_t* slots, std::int64_t num_genes,
-                           const Paper::Terms* clusters, Paper::Leaders* leaders) {
-  for (int lane = 0; lane < num_lanes; lane += float_width) {
-    Floats scores[Count] = {};
-    for (std::int64_t i = 0; i < num_genes; ++i) {
-      const auto counts = load<Floats>(block + std::int64_t{slots[i]} * num_lanes + lane);
-      for (int k = 0; k < Count; ++k) scores[k] += counts * clusters[k].slopes[i];
-    }
-    for (int k = 0; k < Count; ++k) {
-      enter(scores[k] + clusters[k].offset, clusters[k].label, lane, leaders);
-    }
-  }
-}
+/// A pass keeps this many vectors of cells, for this many clusters, in registers.
+constexpr int pass_vectors = vectors_per_lanes == 1 ? 1 : 2;
+constexpr int pass_clusters = pass_vectors == 1 ? 8 : 6;
 
+/// Scores `Count` clusters at a time, and then the rest in one pass.
+template <int Count>
 void score_block(const float* block, const std::int32_t* slots, std::int64_t num_genes,
                  const Paper::Terms* clusters, std::int64_t num_clusters, Paper::Leaders* leaders) {
-  using Pass = decltype(&score_clusters<1>);
-  constexpr Pass passes[] = {score_clusters<1>, score_clusters<2>, score_clusters<3>,
-                             score_clusters<4>, score_clusters<5>, score_clusters<6>,
-                             score_clusters<7>, score_clusters<8>};
-  for (std::int64_t k = 0; k < num_clusters; k += 8) {
-    passes[num_clusters - k < 8 ? num_clusters - k - 1 : 7](block, slots, num_genes, clusters + k,
-                                                            leaders);
+  for (; num_clusters >= Count; num_clusters -= Count, clusters += Count) {
+    for (int lane = 0; lane < num_lanes; lane += pass_vectors * float_width) {
+      Floats scores[Count][pass_vectors] = {};
+      for (std::int64_t i = 0; i < num_genes; ++i) {
+        const float* counts = block + std::int64_t{slots[i]} * num_lanes + lane;
+#pragma GCC unroll 8
+        for (int k = 0; k < Count; ++k) {
+          for (int v = 0; v < pass_vectors; ++v) {
+            scores[k][v] += load<Floats>(counts + v * float_width) * clusters[k].slopes[i];
+          }
+        }
+      }
+      for (int k = 0; k < Count; ++k) {
+        for (int v = 0; v < pass_vectors; ++v) {
+          enter(scores[k][v] + clusters[k].offset, clusters[k].label, lane + v * float_width,
+                leaders);
+        }
+      }
+    }
+  }
+  if constexpr (Count > 1) {
+    score_block<Count - 1>(block, slots, num_genes, clusters, num_clusters, leaders);
   }
 }
 
@@ -139,8 +145,9 @@ void score_block(const float* block, const std::int32_t* slots, std::int64_t num
 
 template <InstructionSet>
 Paper Paper::make() {
-  return {kernels::update_likelihoods, kernels::split_likelihoods, kernels::split_gains,
-          kernels::log_terms,          kernels::raise_to,          kernels::score_block};
+  return {kernels::update_likelihoods, kernels::split_likelihoods,
+          kernels::split_gains,        kernels::log_terms,
+          kernels::raise_to,           kernels::score_block<pass_clusters>};
 }
 
 template Paper Paper::make<compiled_set>();

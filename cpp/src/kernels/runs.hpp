@@ -4,7 +4,7 @@
 
 #include "kernels/simd.hpp"
 
-#ifdef __AVX512F__
+#ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
@@ -51,6 +51,38 @@ inline void look_up(const T* table, const std::int32_t* indices, std::int64_t si
   }
 }
 
+#ifdef __AVX512F__
+inline unsigned bit_mask(Ints chosen) { return _mm512_movepi32_mask(bit_cast<__m512i>(chosen)); }
+
+/// Moves the lanes in `mask` to the front. The others are left with any value.
+template <class Vector>
+inline __m512i pack(unsigned mask, Vector vector) {
+  return _mm512_maskz_compress_epi32(static_cast<__mmask16>(mask), bit_cast<__m512i>(vector));
+}
+#elif defined(__AVX2__)
+inline unsigned bit_mask(Ints chosen) { return _mm256_movemask_ps(bit_cast<__m256>(chosen)); }
+
+/// For each mask, the numbers of its lanes.
+constexpr struct PackOrders {
+  std::uint8_t lanes[1U << float_width][float_width] = {};
+
+  constexpr PackOrders() {
+    for (unsigned mask = 0; mask < 1U << float_width; ++mask) {
+      int next = 0;
+      for (std::uint8_t lane = 0; lane < float_width; ++lane) {
+        if ((mask >> lane & 1U) != 0) lanes[mask][next++] = lane;
+      }
+    }
+  }
+} pack_orders;
+
+template <class Vector>
+inline __m256i pack(unsigned mask, Vector vector) {
+  const __m128i order = _mm_cvtsi64_si128(load<std::int64_t>(pack_orders.lanes[mask]));
+  return _mm256_permutevar8x32_epi32(bit_cast<__m256i>(vector), _mm256_cvtepu8_epi32(order));
+}
+#endif
+
 /// Copies the entries where `keep(index, value, position)` holds, and returns their number. The
 /// test is written once for vectors and for single numbers.
 template <class Keep>
@@ -58,13 +90,13 @@ inline std::int64_t compress(const std::int32_t* indices, const float* values, s
                              std::int32_t* kept_indices, float* kept_values, const Keep& keep) {
   std::int64_t kept = 0;
   std::int64_t i = 0;
-#ifdef __AVX512F__
+#ifdef __AVX2__
   for (; i + float_width <= size; i += float_width) {
     const auto index = load<Ints>(indices + i);
     const auto value = load<Floats>(values + i);
-    const __mmask16 mask = _mm512_movepi32_mask(bit_cast<__m512i>(keep(index, value, i)));
-    store(kept_values + kept, _mm512_maskz_compress_ps(mask, bit_cast<__m512>(value)));
-    store(kept_indices + kept, _mm512_maskz_compress_epi32(mask, bit_cast<__m512i>(index)));
+    const unsigned mask = bit_mask(keep(index, value, i));
+    store(kept_values + kept, pack(mask, value));
+    store(kept_indices + kept, pack(mask, index));
     kept += __builtin_popcount(mask);
   }
 #endif
