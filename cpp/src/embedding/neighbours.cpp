@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -12,6 +11,7 @@
 #include "kernels/dispatch.hpp"
 #include "kernels/embedding.hpp"
 #include "neurocensus/embedding.hpp"
+#include "runtime/bits.hpp"
 
 namespace neurocensus {
 namespace embedding {
@@ -33,10 +33,7 @@ class Nearest {
   [[nodiscard]] float limit() const { return limit_; }
 
   void offer(float distance, std::int32_t item) {
-    // The bits of non-negative floats sort as the floats do.
-    distance = distance > 0 ? distance : 0;
-    std::uint32_t bits = 0;
-    std::memcpy(&bits, &distance, sizeof bits);
+    const auto bits = bit_cast<std::uint32_t>(distance > 0 ? distance : 0);
     keys_.push_back(std::uint64_t{bits} << 32U | static_cast<std::uint32_t>(item));
     if (length(keys_) == 2 * count_) trim();
   }
@@ -53,10 +50,7 @@ class Nearest {
   }
 
   [[nodiscard]] float distance(std::int64_t rank) const {
-    const auto bits = static_cast<std::uint32_t>(keys_[rank] >> 32U);
-    float value = 0;
-    std::memcpy(&value, &bits, sizeof value);
-    return value;
+    return bit_cast<float>(static_cast<std::uint32_t>(keys_[rank] >> 32U));
   }
 
  private:

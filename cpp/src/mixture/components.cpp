@@ -31,7 +31,6 @@ class Standardised {
       : sample_(&sample),
         data_(&data),
         kernels_(kernels::select<kernels::Mixture>(runner.instruction_set())),
-
         genes_(sample.num_genes),
         scales_(sample.num_genes),
         means_(group.means()) {

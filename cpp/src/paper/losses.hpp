@@ -2,21 +2,14 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <vector>
 
 #include "kernels/paper.hpp"
+#include "runtime/bits.hpp"
 #include "runtime/math.hpp"
 
 namespace neurocensus::paper {
-
-/// The bits of a value. For those not below zero, they are in the order of the values.
-[[nodiscard]] inline std::uint32_t bits_of(float value) {
-  std::uint32_t bits = 0;
-  std::memcpy(&bits, &value, sizeof bits);
-  return bits;
-}
 
 /// The log-likelihood that a count loses even under its own mean. Summed over cells, it bounds
 /// what a gene can gain from any clustering, so that most genes need no closer look.
@@ -26,18 +19,18 @@ class LeastLosses {
 
   LeastLosses() : table_{0} {
     constexpr double r = kernels::Paper::r;
-    const std::uint32_t last = bits_of(std::numeric_limits<float>::infinity());
+    const auto last = bit_cast<std::uint32_t>(std::numeric_limits<float>::infinity());
     for (std::uint32_t bits = step; bits <= last; bits += step) {
-      float value = 0;
-      std::memcpy(&value, &bits, sizeof value);
-      const double x = std::min(value, 1e9F);
+      const double x = std::min(bit_cast<float>(bits), 1e9F);
       const double loss = x * portable::log(1 + r / x) + r * portable::log(1 + x / r);
       table_.push_back(static_cast<std::int32_t>(loss / unit));
     }
   }
 
   /// In units, rounded down.
-  [[nodiscard]] std::int32_t operator()(float count) const { return table_[bits_of(count) / step]; }
+  [[nodiscard]] std::int32_t operator()(float count) const {
+    return table_[bit_cast<std::uint32_t>(count) / step];
+  }
 
  private:
   /// Counts are tabulated by their exponent and six more bits.

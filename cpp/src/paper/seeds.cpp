@@ -6,10 +6,11 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/bits.hpp"
+
 namespace neurocensus::paper {
 namespace {
 
-using Entry = Columns::Entry;
 constexpr std::size_t num_seeds = 10;
 
 /// Tries every threshold between two distinct values of a gene, by cumulative sums.
@@ -30,12 +31,12 @@ class Scanner {
     std::int64_t count = 0;
     double below = 0;
     double cells = zeros;
-    float previous = zeros > 0 ? 0 : sorted_[0].value;
-    for (const Entry& entry : sorted_) {
+    float previous = zeros > 0 ? 0 : sorted_[0];
+    for (const float value : sorted_) {
       sums_[count] = below;
       cells_[count] = cells++;
-      count += entry.value > previous ? 1 : 0;
-      previous = entry.value;
+      count += value > previous ? 1 : 0;
+      previous = value;
       below += previous;
     }
     if (count == 0) return {};
@@ -43,34 +44,32 @@ class Scanner {
                                likelihoods_.data());
     const auto best = std::max_element(likelihoods_.begin(), likelihoods_.begin() + count);
     const auto first_above = static_cast<std::size_t>(cells_[best - likelihoods_.begin()] - zeros);
-    return Seed{g, sorted_[first_above].value, *best - cluster.likelihoods[g]};
+    return Seed{g, sorted_[first_above], *best - cluster.likelihoods[g]};
   }
 
  private:
-  /// By value; a radix sort unless there are few.
+  /// Takes the column's values in order, by a radix sort unless there are few.
   void sort(Columns::Span column) {
-    sorted_.assign(column.begin(), column.end());
-    if (column.size < 64) {
-      return std::sort(sorted_.begin(), sorted_.end(),
-                       [](auto a, auto b) { return a.value < b.value; });
-    }
+    sorted_.clear();
+    for (const Columns::Entry& entry : column) sorted_.push_back(entry.value);
+    if (column.size < 64) return std::sort(sorted_.begin(), sorted_.end());
     spare_.resize(column.size);
     for (unsigned shift = 0; shift < 32; shift += 8) {
-      const auto digit = [shift](const Entry& entry) {
-        return (bits_of(entry.value) >> shift) & 255U;
+      const auto digit = [shift](float value) {
+        return (bit_cast<std::uint32_t>(value) >> shift) & 255U;
       };
       std::array<std::uint32_t, 257> starts{};
-      for (const Entry& entry : sorted_) ++starts[digit(entry) + 1];
+      for (const float value : sorted_) ++starts[digit(value) + 1];
       std::partial_sum(starts.begin(), starts.end(), starts.begin());
-      for (const Entry& entry : sorted_) spare_[starts[digit(entry)]++] = entry;
+      for (const float value : sorted_) spare_[starts[digit(value)]++] = value;
       std::swap(sorted_, spare_);
     }
   }
 
   const Parent* parent_;
   kernels::Paper kernels_;
-  std::vector<Entry> sorted_;
-  std::vector<Entry> spare_;
+  std::vector<float> sorted_;
+  std::vector<float> spare_;
   std::vector<double> sums_;
   std::vector<double> cells_;
   std::vector<double> likelihoods_;

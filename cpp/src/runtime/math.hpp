@@ -5,7 +5,8 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
+
+#include "runtime/bits.hpp"
 
 namespace neurocensus::portable {
 
@@ -13,12 +14,9 @@ constexpr double ln2 = 0.6931471805599453;
 
 /// ln x for positive normal x.
 inline double log(double x) {
-  std::int64_t bits = 0;
-  std::memcpy(&bits, &x, sizeof bits);
+  const auto bits = bit_cast<std::int64_t>(x);
   const std::int64_t exponent = (bits - 0x3fe6a09e667f3bcdLL) >> 52;
-  bits -= exponent * (std::int64_t{1} << 52);
-  double m = 0;
-  std::memcpy(&m, &bits, sizeof m);
+  const auto m = bit_cast<double>(bits - exponent * (std::int64_t{1} << 52));
   const double z = (m - 1) / (m + 1);
   const double w = z * z;
   double series = 2.0 / 21;
