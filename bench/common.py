@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import anndata
 import h5py
 import numpy as np
 import pandas as pd
+from sklearn.metrics import adjusted_rand_score
 
 HERE = Path(__file__).parent
 SHARED = Path(os.environ.get("NEUROCENSUS_SHARED", HERE.parents[1] / "shared"))
@@ -95,6 +96,21 @@ def recovered(true: np.ndarray, found: pd.Series) -> float:
     return float(np.mean(f1.max(axis=1) >= 0.8))
 
 
+def quality(path: Path, run: Run) -> tuple[str, int, str]:
+    """A run's types against the atlas's: ARI, the number found and the share recovered."""
+    true, found = truth(path), run.cells["type"]
+    ari = adjusted_rand_score(true, found)
+    return f"{ari:.3f}", found.nunique(), f"{recovered(true, found):.0%}"
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """Print Markdown as the rows come, header first."""
+    for number, row in enumerate(rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+        if not number:
+            print("|---" * len(row) + "|")
+
+
 def main(description: str | None, *sections: Callable[[Path], Rows]) -> None:
     """Print the tables of the sections named on the command line, or of all."""
     by_name = {section.__name__: section for section in sections}
@@ -105,7 +121,4 @@ def main(description: str | None, *sections: Callable[[Path], Rows]) -> None:
     args.work.mkdir(exist_ok=True)
     for name in args.sections:
         print(f"\n## {name}\n")
-        for number, row in enumerate(by_name[name](args.work)):
-            print("|", " | ".join(map(str, row)), "|", flush=True)
-            if not number:
-                print("|---" * len(row) + "|")
+        print_table(by_name[name](args.work))

@@ -16,6 +16,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from common import Rows, print_table
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from files import writers
 
@@ -73,31 +75,31 @@ def write_brains(num_areas: int, path: Path) -> Path:
     return path
 
 
-def print_row(name: str, ours: list[float], peer: list[float]) -> None:
+def row(name: str, ours: list[float], peer: list[float]) -> list[object]:
     usual, large, peak = ours
-    beside = "{:.2f} | {:.0f}".format(*peer) if peer else "- | -"
-    print(f"| `{name}` | {usual:.3f} | {large:.2f} | {large / usual:.1f} | {peak:.0f} | {beside} |")
+    own = f"{usual:.3f}", f"{large:.2f}", f"{large / usual:.1f}", f"{peak:.0f}"
+    beside = (f"{peer[0]:.2f}", f"{peer[1]:.0f}") if peer else ("-", "-")
+    return [f"`{name}`", *own, *beside]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cells", type=int, default=1000, help="the usual size")
-    parser.add_argument("--no-peer", action="store_true")
-    options = parser.parse_args()
-    print("| File | Usual, s | Ten times, s | Ratio | Peak, MB | scanpy, s | scanpy, MB |")
-    print("|---|---|---|---|---|---|---|")
-    samples = [make_counts(size) for size in (20, options.cells, 10 * options.cells)]
+def rows(cells: int, no_peer: bool) -> Rows:
+    yield ["File", "Usual, s", "Ten times, s", "Ratio", "Peak, MB", "scanpy, s", "scanpy, MB"]
+    samples = [make_counts(size) for size in (20, cells, 10 * cells)]
     for name, call in PEERS.items():
         with tempfile.TemporaryDirectory() as folder:
             paths = [writers.FORMATS[name](s, Path(folder) / f"{s.n_obs}_{name}") for s in samples]
             ours = measure("neurocensus", "neurocensus.read(path)", *paths)
-            skip = options.no_peer or call is None
-            print_row(name, ours, [] if skip else measure("anndata, scanpy", call, *paths[::2]))
+            skip = no_peer or call is None
+            yield row(name, ours, [] if skip else measure("anndata, scanpy", call, *paths[::2]))
     for name in ("brains.csv", "brains.xlsx", "long.csv"):
         with tempfile.TemporaryDirectory() as folder:
             paths = [write_brains(n, Path(folder) / f"{n}_{name}") for n in (3, 600, 6000)]
-            print_row(name, measure("neurocensus", "neurocensus.tracing.read(path)", *paths), [])
+            yield row(name, measure("neurocensus", "neurocensus.tracing.read(path)", *paths), [])
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cells", type=int, default=1000, help="the usual size")
+    parser.add_argument("--no-peer", action="store_true")
+    options = parser.parse_args()
+    print_table(rows(options.cells, options.no_peer))

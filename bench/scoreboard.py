@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, homogeneity_score
+from sklearn.metrics import adjusted_mutual_info_score, homogeneity_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import common
 import neurocensus as nc
-from common import REAL, Rows, Run, atlas, ours, peer, recovered, truth
+from common import REAL, Rows, Run, atlas, ours, peer, quality, truth
 
 SEEDS = range(3)
 SIMULATIONS = {
@@ -47,9 +47,8 @@ def real(_: Path) -> Rows:
 
 
 def _summary(path: Path, run: Run) -> str:
-    true, found = truth(path), run.cells["type"]
-    share = recovered(true, found)
-    return f"{adjusted_rand_score(true, found):.3f}, {share:.0%} ({found.nunique()})"
+    ari, found, share = quality(path, run)
+    return f"{ari}, {share} ({found})"
 
 
 def simulated(work: Path) -> Rows:

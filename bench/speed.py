@@ -7,11 +7,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from sklearn.metrics import adjusted_rand_score
-
 import common
 import neurocensus as nc
-from common import REAL, THREADS, Rows, Run, atlas, ours, peer, recovered, truth
+from common import REAL, THREADS, Rows, Run, atlas, ours, peer, quality
 from neurocensus import _core
 from neurocensus.cells.inputs import open_counts
 
@@ -20,12 +18,6 @@ THIRTY_TYPES = "--cells 20000 --types 30 --seed 0"
 
 def _cost(run: Run) -> list[str]:
     return [f"{run.seconds:.1f}", f"{run.megabytes:,.0f}"]
-
-
-def _quality(path: Path, run: Run) -> list[object]:
-    true, found = truth(path), run.cells["type"]
-    ari = adjusted_rand_score(true, found)
-    return [f"{ari:.3f}", found.nunique(), f"{recovered(true, found):.0%}"]
 
 
 def _one_pass(path: Path) -> float:
@@ -44,7 +36,7 @@ def peers(work: Path) -> Rows:
     yield ["", "Seconds", "Peak MB", "ARI", "Types found", "Recovered"]
     for name in ("neurocensus", "scranpy", "scanpy"):
         run = ours(path) if name == "neurocensus" else peer(name, path)
-        yield [name, *_cost(run), *_quality(path, run)]
+        yield [name, *_cost(run), *quality(path, run)]
 
 
 def scaling(work: Path) -> Rows:
@@ -55,7 +47,7 @@ def scaling(work: Path) -> Rows:
         reading = _one_pass(path)
         run = ours(path)
         passes = f"{run.record['timings']['clustering'] / reading:.0f} of {reading:.2f} s"
-        yield [f"`{options or '--cells 100000'}`", *_cost(run), *_quality(path, run), passes]
+        yield [f"`{options or '--cells 100000'}`", *_cost(run), *quality(path, run), passes]
 
 
 def paper(work: Path) -> Rows:

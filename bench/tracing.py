@@ -13,6 +13,7 @@ import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import networkx as nx
@@ -20,6 +21,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, sparse, special
 
+from common import print_table
 from neurocensus import tracing
 
 NOISE = 0.186
@@ -27,9 +29,7 @@ Row = tuple[object, ...]
 
 
 def show(header: str, rows: Iterator[Row]) -> None:
-    print(f"| {header} |\n|{'---|' * (header.count('|') + 1)}")
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print_table(chain([header.split(" | ")], rows))
     print()
 
 

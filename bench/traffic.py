@@ -16,6 +16,7 @@ import distributed
 import pandas as pd
 from distributed.comm.tcp import TCP
 
+from common import print_table
 from neurocensus.cells import checkpoint, clustering, runs
 from neurocensus.cells.storage.distributed import _Workers
 
@@ -51,11 +52,9 @@ class Meter:
         setattr(_Workers, operation, watched)
 
 
-def print_table(table: pd.DataFrame) -> None:
-    table = table.assign(All=table.sum(axis=1))
-    print("| |", " | ".join(table.columns), "|\n" + "|---" * (table.shape[1] + 1) + "|")
-    for name, row in table.iterrows():
-        print(f"| {name} |", " | ".join(f"{value:,.1f}" for value in row), "|")
+def print_with_totals(table: pd.DataFrame) -> None:
+    table = table.assign(All=table.sum(axis=1)).map("{:,.1f}".format)
+    print_table([["", *table.columns], *table.itertuples()])
 
 
 def main() -> None:
@@ -77,12 +76,12 @@ def main() -> None:
     names = [f"Round {number}" for number in range(1, len(meter.rounds))] + ["Finishing"]
     sent = pd.DataFrame(meter.rounds, index=names, columns=list(KINDS.values())).fillna(0)
     print(f"Measured, in MB: {len(cells):,} cells, {cells['cluster'].nunique()} clusters.\n")
-    print_table(pd.concat([sent, sent.sum().to_frame("Whole run").T]) / 1e6)
+    print_with_totals(pd.concat([sent, sent.sum().to_frame("Whole run").T]) / 1e6)
 
     growth = pd.Series(TARGET_CELLS / len(cells), sent.columns)
     growth["Samples"] = 1
     print(f"\nESTIMATE, not measured, in GB: {TARGET_CELLS:,} cells of the same types.\n")
-    print_table(
+    print_with_totals(
         pd.DataFrame({"Heaviest step": sent.max(), "Whole run": sent.sum()}).T * growth / 1e9
     )
 
