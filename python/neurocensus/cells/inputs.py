@@ -13,9 +13,8 @@ from anndata.io import read_elem
 
 from neurocensus import _core
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source, open_source
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import rawness, stores
-from neurocensus.io.sheets import listing
 
 Mask: TypeAlias = str | np.ndarray | pd.Series | None
 """A boolean array, or the name of a boolean column."""

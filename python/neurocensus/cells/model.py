@@ -13,11 +13,10 @@ import pandas as pd
 
 from neurocensus import _core
 from neurocensus.cells.storage import Source
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits
 from neurocensus.io.genes import STABLE_ID
 from neurocensus.io.results import hdf5_file
-from neurocensus.io.sheets import listing
 
 FORMAT = "neurocensus model"
 FORMAT_VERSION = 1

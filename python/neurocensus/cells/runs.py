@@ -15,11 +15,10 @@ from anndata import AnnData
 from neurocensus.cells import annotate, clustering, inputs
 from neurocensus.cells.model import CellModel
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.execution import ProgressCallback
 from neurocensus.io.counts import read
 from neurocensus.io.results import hidden_path, result_directory, write_csv, write_record
-from neurocensus.io.sheets import listing
 
 
 @dataclass

@@ -9,9 +9,9 @@ import anndata
 import numpy as np
 from anndata import AnnData
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, rawness, stores
-from neurocensus.io.sheets import key, listing
+from neurocensus.io.sheets import key
 
 _NAMED_COUNTS = re.compile(r"(raw |umi |rna )?(counts?|umis?)( raw| rna)?|raw( x)?")
 _PART_OF_COUNTS = re.compile(r"(un)?spliced|ambiguous|nascent|mature|spanning")

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, numbers, text
 from neurocensus.io.count_rows import Line
-from neurocensus.io.sheets import Sheet, listing, numeric, read_sheets
+from neurocensus.io.sheets import Sheet, numeric, read_sheets
 from neurocensus.io.workbooks import is_workbook
 
 _BLOCK_SIZE = 1 << 22

@@ -11,14 +11,14 @@ import pandas as pd
 import scipy.sparse as sp
 from anndata import AnnData
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import count_lines, numbers, text
 from neurocensus.io.assemble import annotations, assemble
 from neurocensus.io.count_long import long_columns, read_long
 from neurocensus.io.count_rows import TOTAL, CountRows, Layout, Line
 from neurocensus.io.genes import STABLE_ID, SYMBOL_HEADER
 from neurocensus.io.orientation import CELL_HEADER, GENE_HEADER, genes_are_in_rows
-from neurocensus.io.sheets import clean, listing, squashed
+from neurocensus.io.sheets import clean, squashed
 
 _ROW_NAMES = re.compile(r"|unnamed0|index|id|names?|rownames|x")
 _DESCRIBES = re.compile(

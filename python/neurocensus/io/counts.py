@@ -9,12 +9,11 @@ from pathlib import Path
 
 from anndata import AnnData
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import batches, folders, limits, numbers, stores, text
 from neurocensus.io.annotated import read_annotated
 from neurocensus.io.genes import tidy_genes
 from neurocensus.io.rawness import check_raw
-from neurocensus.io.sheets import listing
 
 PathLike = str | os.PathLike[str]
 

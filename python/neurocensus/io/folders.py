@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, stores, text
-from neurocensus.io.sheets import listing
 
 _KINDS = (
     (".mtx",),

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from neurocensus.errors import InputError
-from neurocensus.io.sheets import listing, squashed
+from neurocensus.errors import InputError, listing
+from neurocensus.io.sheets import squashed
 
 STABLE_ID = re.compile(r"(ENS[A-Z]*G|FBgn|WBGene|AT[1-5CM]G)\d{5,}(\.\d+)?")
 SYMBOL_HEADER = re.compile(r"(gene|feature|hgnc|mgi)?(symbols?|(short)?names?)|externalgenename")

@@ -9,11 +9,10 @@ import pandas as pd
 import scipy.sparse as sp
 from anndata import AnnData
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, stores
 from neurocensus.io.annotated import choose_matrix
 from neurocensus.io.assemble import annotations, assemble, compact
-from neurocensus.io.sheets import listing
 
 _LOOM_CELLS = ("CellID", "obs_names", "cell_names", "cell_id", "Barcode")
 _LOOM_GENES = ("Gene", "var_names", "gene_names", "gene_name", "Accession")

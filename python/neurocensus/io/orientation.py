@@ -4,9 +4,9 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io.genes import STABLE_ID
-from neurocensus.io.sheets import listing, squashed
+from neurocensus.io.sheets import squashed
 
 GENE_HEADER = re.compile(
     r"(ensembl|entrez|hgnc|mgi)?(genes?|features?)(short)?(ids?|names?|symbols?)?"

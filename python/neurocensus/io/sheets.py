@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, numbers, text
 from neurocensus.io.numbers import Value
 from neurocensus.io.workbooks import Merge, is_workbook, read_tabs
@@ -81,13 +81,6 @@ def key(name: Value) -> str:
 def squashed(name: Value) -> str:
     """`key` without its spaces, so that BrainID, brain_id and "Brain ID" are one."""
     return key(name).replace(" ", "")
-
-
-def listing(names: Iterable[object], most: int = 8) -> str:
-    """The first few of some names, for a message."""
-    shown = [str(name) for name in names]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
 
 
 def read_sheets(

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import numbers
-from neurocensus.io.sheets import listing
 from neurocensus.tracing.importing.atlas import read_atlas
 from neurocensus.tracing.importing.collect import BrainCells, collect
 from neurocensus.tracing.importing.manifest import SECTIONING, read_manifest

@@ -10,9 +10,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, numbers, text
-from neurocensus.io.sheets import listing, read_sheets, squashed
+from neurocensus.io.sheets import read_sheets, squashed
 
 _PARENT_KEYS = ("parentstructureid", "parentid", "parent", "parentacronym")
 

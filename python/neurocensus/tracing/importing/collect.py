@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from neurocensus.errors import InputError
-from neurocensus.io.sheets import listing
+from neurocensus.errors import InputError, listing
 from neurocensus.tracing.importing import programs, qupath
 from neurocensus.tracing.importing.atlas import Atlas
 from neurocensus.tracing.importing.manifest import Source

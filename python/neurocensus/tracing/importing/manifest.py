@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import numbers
-from neurocensus.io.sheets import filled, key, listing, numeric
+from neurocensus.io.sheets import filled, key, numeric
 from neurocensus.tracing.reading import frame, names
 from neurocensus.tracing.reading.layout import Table, Wanted, find_table
 from neurocensus.tracing.reading.names import Role

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import numbers
-from neurocensus.io.sheets import filled, listing, read_sheets
+from neurocensus.io.sheets import filled, read_sheets
 from neurocensus.tracing.importing.atlas import Atlas, Region
 from neurocensus.tracing.importing.output import Output, Place
 from neurocensus.tracing.reading.names import is_summary

@@ -5,8 +5,8 @@ import warnings
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from neurocensus.errors import InputError
-from neurocensus.io.sheets import listing, squashed
+from neurocensus.errors import InputError, listing
+from neurocensus.io.sheets import squashed
 from neurocensus.tracing.importing.atlas import Atlas, Region
 from neurocensus.tracing.importing.output import Output, Place
 

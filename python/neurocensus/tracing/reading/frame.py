@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import numbers
-from neurocensus.io.sheets import key, listing, numeric
+from neurocensus.io.sheets import key, numeric
 from neurocensus.tracing.reading import names
 from neurocensus.tracing.reading.layout import Table
 

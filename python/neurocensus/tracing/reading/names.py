@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io.numbers import NARROW, Value, as_label, is_text
-from neurocensus.io.sheets import key, listing, squashed
+from neurocensus.io.sheets import key, squashed
 
 _COUNT = r"(?:n|no|nr|num|number|count|counts|total)"
 _CELLS = r"(?:cells?|neurons?)"
