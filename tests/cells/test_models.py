@@ -148,7 +148,7 @@ def test_the_assign_command(trained, cli, tmp_path):
     assert {"cluster", "probability"} < set(cells) and list(cells["cell"]) == list(new.obs_names)
     assert_array_equal(cells["type"].fillna(-1), assigned(new, model))
     for arguments, message in [
-        ((model, tmp_path / "new.h5ad", "--out", model.parent, "--overwrite"), "replace the model"),
+        ((model, tmp_path / "new.h5ad", "--out", model), "is a file"),
         ((tmp_path / "new.h5ad", model, "--out", tmp_path / "swapped"), "is not a model"),
     ]:
         run = cli("assign", *arguments)

@@ -125,7 +125,7 @@ def test_counts_are_found_in_a_layer_or_raw(tmp_path, truth, suffix, element, ha
     backed = nc.read(path, backed=True)
     assert backed.X is None
     assert backed.shape == truth.shape
-    assert backed.uns["counts_on_disk"] == {"path": str(path.resolve()), "element": element}
+    assert (backed.origin.path, backed.origin.element) == (path.resolve(), element)
 
 
 def test_several_layers_of_counts_are_pointed_to(tmp_path, truth):

@@ -16,8 +16,7 @@ FORMAT_VERSION = 1
 
 def save(path: Path, checkpoint: _core.Checkpoint) -> None:
     """Replace the file in one step, so that a kill or a full disk leaves the earlier state."""
-    with hdf5_file(path) as file:
-        file.attrs.update({"format": FORMAT, "format_version": FORMAT_VERSION})
+    with hdf5_file(path, FORMAT, FORMAT_VERSION) as file:
         file.attrs["fingerprint"] = np.uint64(checkpoint.fingerprint)
         for kind, arrays in {"integers": checkpoint.integers, "reals": checkpoint.reals}.items():
             group = file.create_group(kind)
@@ -27,7 +26,7 @@ def save(path: Path, checkpoint: _core.Checkpoint) -> None:
 
 def load(path: Path) -> _core.Checkpoint | None:
     """The saved state, if there is a file."""
-    if not path.exists():
+    if not path.exists() or not path.stat().st_size:
         return None
     with limits.reading(path), h5py.File(path, "r") as file:
         if file.attrs.get("format") != FORMAT:

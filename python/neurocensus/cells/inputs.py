@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from anndata.io import read_elem
 
 from neurocensus import _core
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source, open_source
 from neurocensus.errors import InputError, listing
 from neurocensus.io import rawness, stores
+from neurocensus.io.backed import BackedAnnData, unchanged
 
 Mask: TypeAlias = str | np.ndarray | pd.Series | None
 """A boolean array, or the name of a boolean column."""
@@ -46,12 +46,16 @@ def open_counts(
                 raise InputError(f"There is no layer {layer!r}. The layers are: {known}.")
             matrix = adata.layers[layer]
         elif (matrix := adata.X) is None:
-            if "counts_on_disk" not in adata.uns:
+            if not isinstance(adata, BackedAnnData):
                 raise InputError("There is no X. Name the layer that holds the counts.")
-            origin = Path(adata.uns["counts_on_disk"]["path"])
+            origin, element = adata.origin.path, adata.origin.element
+            stack.enter_context(unchanged(origin, adata.origin.stamp))
             store = stack.enter_context(stores.open_store(origin))
-            element = adata.uns["counts_on_disk"]["element"]
-            _check_matches_file(adata, element, store)
+            if not adata.matches(store):
+                raise InputError(
+                    "The cells or genes no longer match the counts on disk. Choose them with "
+                    "restrict_to and mask_var instead, or read the file without backed=True."
+                )
             matrix = store[element]
         if scheduler is not None:
             from neurocensus.cells.storage import distributed
@@ -66,30 +70,6 @@ def open_counts(
         if not assume_counts:
             check_counts(source, rawness.find_alternatives(origin))
         yield source
-
-
-def _check_matches_file(adata: AnnData, element: str, store: Any) -> None:
-    """Counts left on disk do not follow when the AnnData is subset or sorted."""
-    var = store["raw/var" if element == "raw/X" else "var"]
-    if (
-        stores.shape_of(store[element]) != adata.shape
-        or _reordered(store["obs"], adata.obs_names)
-        or _reordered(var, adata.var_names, adata.var.get("gene_ids", adata.var_names))
-    ):
-        raise InputError(
-            "The cells or genes no longer match the counts on disk. Choose them with "
-            "restrict_to and mask_var instead, or read the file without backed=True."
-        )
-
-
-def _reordered(frame: Any, *namings: Any) -> bool:
-    """Whether the names that differ from the file's have moved. Renaming is harmless."""
-    stored = np.asarray(read_elem(frame[frame.attrs["_index"]]), object)
-    for names in (np.asarray(naming, object) for naming in namings):
-        differ = stored != names
-        if 2 * pd.Index(stored[differ]).isin(names[differ]).sum() > differ.sum():
-            return True
-    return False
 
 
 def writable(adata: AnnData, copy: bool) -> AnnData:

@@ -53,8 +53,7 @@ class CellModel:
         """Write the model as HDF5, whole or not at all."""
         fields = self.core.fields()
         arrays = {name: fields[name] for name in _ARRAYS}
-        with hdf5_file(Path(path)) as file:
-            file.attrs.update({"format": FORMAT, "format_version": FORMAT_VERSION})
+        with hdf5_file(path, FORMAT, FORMAT_VERSION) as file:
             file.attrs.update({name: fields[name] for name in _SCALARS})
             for name, array in (arrays | {"types": self.types, "linkage": self.linkage}).items():
                 file.create_dataset(name, data=array, **_packing(array))

@@ -1,6 +1,5 @@
 """The ``cluster`` and ``assign`` commands: from files of counts to a folder of results."""
 
-import shutil
 import time
 import warnings
 from collections.abc import Iterator
@@ -44,35 +43,29 @@ class Job:
         self.timings[name] = round(self.timings.get(name, 0) + time.perf_counter() - start, 3)
 
     @contextmanager
-    def open(self, adata: AnnData) -> Iterator[Source]:
-        scratch = hidden_path(self.out, "unpacked")
-        shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
-        scratch.mkdir()
-        try:
-            with ExitStack() as stack:
-                with self.stage("reading"):
-                    opened = inputs.open_counts(
-                        adata,
-                        assume_counts=self.reading.get("assume_counts", False),
-                        n_jobs=self.threads,
-                        memory=self.memory,
-                        scratch=scratch,
-                        scheduler=self.scheduler,
-                    )
-                    source = stack.enter_context(opened)
-                yield source
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+    def open(self, adata: AnnData, folder: Path) -> Iterator[Source]:
+        """The counts, unpacked if need be beside the ``folder`` of `result_directory`."""
+        with ExitStack() as stack:
+            with self.stage("reading"):
+                opened = inputs.open_counts(
+                    adata,
+                    assume_counts=self.reading.get("assume_counts", False),
+                    n_jobs=self.threads,
+                    memory=self.memory,
+                    scratch=folder.parent,
+                    scheduler=self.scheduler,
+                )
+                source = stack.enter_context(opened)
+            yield source
 
     def read(self) -> AnnData:
         with self.stage("reading"):
             return read(self.counts, backed=True, **self.reading)
 
-    def record(self, adata: AnnData, command: str, options: dict[str, Any]) -> dict[str, Any]:
+    def record(self, adata: AnnData, options: dict[str, Any]) -> dict[str, Any]:
         running = {"threads": self.threads, "memory": self.memory, "scheduler": self.scheduler}
         paths = [str(path) for path in self.counts]
         return {
-            "command": command,
             "options": options | self.reading | running,
             "input": {"paths": paths, "cells": adata.n_obs, "genes": adata.n_vars},
             "timings": self.timings,
@@ -90,7 +83,7 @@ def cluster(
     """Cluster the counts and write the results. Returns a line that sums them up."""
     names = ["cells.csv", "clusters.csv", "genes.csv", "pairs.csv", "model.h5"]
     names += ["report.html"] if report else []
-    with result_directory(job.out, overwrite=job.overwrite, names=names) as folder:
+    with result_directory(job.out, "cluster", overwrite=job.overwrite, names=names) as folder:
         checkpoint = hidden_path(job.out, "checkpoint.h5")
         adata = job.read()
         if batch_key is None and len(job.counts) > 1 and options.preset == "standard":
@@ -102,7 +95,7 @@ def cluster(
             from neurocensus.cells.report import check_memory, write_report
 
             check_memory(adata.n_obs, job.memory)
-        with job.open(adata) as source:
+        with job.open(adata, folder) as source:
             with job.stage("clustering"), _resuming(checkpoint):
                 result = clustering.cluster(
                     source,
@@ -127,7 +120,7 @@ def cluster(
             write_csv(result.pairs, folder / "pairs.csv")
             result.model.save(folder / "model.h5")
         counts = {"clusters": len(result.clusters), "types": result.clusters["type"].nunique()}
-        record = job.record(adata, "cluster", params) | {"result": counts | result.summary}
+        record = job.record(adata, params) | {"result": counts | result.summary}
         write_record(folder, record)
     checkpoint.unlink(missing_ok=True)
     return (
@@ -151,19 +144,18 @@ def _resuming(checkpoint: Path) -> Iterator[None]:
 
 def assign(job: Job, model_path: Path, *, batch_key: str | None = None) -> str:
     """Label the counts and write the results. Returns a line that sums them up."""
-    if model_path.resolve() in (job.out.resolve(), job.out.resolve() / "model.h5"):
-        raise InputError(f"The results would replace the model in {job.out}. Change --out.")
-    with result_directory(job.out, overwrite=job.overwrite, names=["cells.csv"]) as folder:
+    names = ["cells.csv"]
+    with result_directory(job.out, "assign", overwrite=job.overwrite, names=names) as folder:
         model = CellModel.load(model_path)
         adata = job.read()
-        with job.open(adata) as source, job.stage("assigning"):
+        with job.open(adata, folder) as source, job.stage("assigning"):
             cells = annotate.label(
                 adata, source, model, batch_key, n_jobs=job.threads, progress=job.progress
             )
         with job.stage("writing"):
             _write_cells(adata, cells, folder)
         left = int(cells["cluster"].isna().sum())
-        record = job.record(adata, "assign", {"model": model_path, "batch_key": batch_key})
+        record = job.record(adata, {"model": model_path, "batch_key": batch_key})
         write_record(folder, record | {"result": {"unassigned": left}})
     return f"{adata.n_obs - left:,} cells assigned and {left:,} not. Results are in {job.out}."
 

@@ -15,10 +15,10 @@ def demo(out: Out = Path("neurocensus-demo"), overwrite: Overwrite = False) -> N
     from neurocensus.cells import clustering, runs
     from neurocensus.cli.progress import progress_bar
     from neurocensus.datasets import simulate_cells
-    from neurocensus.io.results import result_directory, write_record
+    from neurocensus.io.results import result_directory
     from neurocensus.tracing import demo as tracing_demo
 
-    with result_directory(out, overwrite=overwrite) as folder, progress_bar() as progress:
+    with result_directory(out, "demo", overwrite=overwrite) as folder, progress_bar() as progress:
         progress("Simulating cells", 0, 0)
         adata = simulate_cells(num_gradients=1)
         adata.write_h5ad(folder / "counts.h5ad")
@@ -27,7 +27,6 @@ def demo(out: Out = Path("neurocensus-demo"), overwrite: Overwrite = False) -> N
         cells = pd.read_csv(folder / "cells" / "cells.csv")
         progress("Analysing a tracing experiment", 0, 0)
         tracing_demo.run(folder / "tracing")
-        write_record(folder, {"command": "demo"})
     typer.echo(
         f"Cells: {cells['cluster'].nunique()} clusters in {cells['type'].nunique()} types; "
         f"{adata.obs['label'].nunique()} types were simulated "

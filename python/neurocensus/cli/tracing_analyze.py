@@ -112,7 +112,10 @@ def analyze(
     from neurocensus.tracing.side_tables import read_neurons
 
     started = time.perf_counter()
-    with result_directory(out, overwrite=overwrite) as folder, progress_bar() as progress:
+    with (
+        result_directory(out, "tracing analyze", overwrite=overwrite) as folder,
+        progress_bar() as progress,
+    ):
         brains, notes = _read(table, exclude, reading)
         analysis = tracing.analyze(
             brains,
@@ -170,7 +173,7 @@ def plan(
     from neurocensus.cli.progress import progress_bar
     from neurocensus.io.results import result_directory
 
-    with result_directory(out, overwrite=overwrite) as folder:
+    with result_directory(out, "tracing plan", overwrite=overwrite) as folder:
         brains, _ = _read(table, exclude, reading)
         pilot = tracing.prepare(brains, areas=names(areas, brains) or None, covariates=group or ())
         if not areas:

@@ -9,7 +9,6 @@ import typer
 from neurocensus.cli.lists import list_option, names
 from neurocensus.cli.option_groups import reading_options
 from neurocensus.cli.options import Out, Overwrite
-from neurocensus.errors import InputError
 
 _SECTIONS = "Sectioned brains"
 
@@ -58,8 +57,6 @@ def import_(
     from neurocensus.tracing.importing import import_counts
 
     options: dict[str, Any] = {
-        "areas": _split(areas),
-        "exclude": _split(exclude),
         "marker": marker,
         "pool_hemispheres": pool_hemispheres,
         "section_interval": section_interval,
@@ -69,16 +66,15 @@ def import_(
         "keep_starters": keep_starters,
         **reading,
     }
-    if manifest.resolve() == (out / "brains.csv").resolve():
-        raise InputError(
-            f"The result would replace the manifest, {manifest}. Choose another --out."
-        )
-    with result_directory(out, overwrite=overwrite) as folder:
+    with result_directory(
+        out, "tracing import", overwrite=overwrite, names=["brains.csv"]
+    ) as folder:
+        options = {"areas": _split(areas), "exclude": _split(exclude), **options}
         result = import_counts(manifest, atlas=atlas, **options)
         for name in ("brains", "accounting", "regions"):
             write_csv(getattr(result, name), folder / f"{name}.csv")
         record = {"input": manifest.resolve(), "atlas": result.atlas, "options": options}
-        write_record(folder, {"command": "tracing import", **record})
+        write_record(folder, record)
     sums = result.accounting[["cells", "used", "excluded", "unmatched"]].sum()
     print(
         f"{len(result.brains)} brains, {sums.cells:,.0f} cells: {sums.used:,.0f} used, "

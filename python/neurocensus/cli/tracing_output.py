@@ -47,7 +47,7 @@ def print_if_short(table: "pd.DataFrame") -> None:
 
 
 def record_run(folder: Path, context: typer.Context, **facts: Any) -> None:
-    """Write run.json with the command and its options."""
+    """Write run.json with the command's options."""
     from neurocensus.io.results import write_record
 
-    write_record(folder, {"command": context.command_path, "options": context.params, **facts})
+    write_record(folder, {"options": context.params, **facts})

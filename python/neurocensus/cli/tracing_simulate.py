@@ -38,7 +38,8 @@ def _results(context: typer.Context) -> Iterator[Callable[..., None]]:
         write_results(folder, context, tables, panels)
         written.extend(tables.values())
 
-    with result_directory(out, overwrite=context.params["overwrite"]) as folder:
+    command = f"tracing simulate {context.info_name}"
+    with result_directory(out, command, overwrite=context.params["overwrite"]) as folder:
         yield write
     print_if_short(written[0])
     typer.echo(f"Wrote {out}", err=True)

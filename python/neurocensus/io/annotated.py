@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, rawness, stores
+from neurocensus.io.backed import BackedAnnData, stamp
 from neurocensus.io.sheets import key
 
 _NAMED_COUNTS = re.compile(r"(raw |umi |rna )?(counts?|umis?)( raw| rna)?|raw( x)?")
@@ -93,7 +94,7 @@ def _named(found: dict[str, Any], path: Path, layer: str) -> str:
 
 
 def _describe(store: Any, path: Path, layer: str | None, assume_counts: bool) -> AnnData:
-    found = stores.matrices(store)
+    found, at = stores.matrices(store), stamp(path)
     for matrix in found.values():
         stores.check_size(matrix, path, on_disk=True)
     element = choose_matrix(found, path, layer, assume_counts)
@@ -109,5 +110,4 @@ def _describe(store: Any, path: Path, layer: str | None, assume_counts: bool) ->
                 f"{path} is damaged: its matrix is {shape[0]:,} x {shape[1]:,}, but it names "
                 f"{len(obs):,} cells and {len(var):,} genes."
             )
-        on_disk = {"path": str(path.resolve()), "element": element}
-        return AnnData(obs=obs, var=var, uns={"counts_on_disk": on_disk})
+        return BackedAnnData.of(path, element, at, obs, var)

@@ -12,6 +12,7 @@ from anndata import AnnData
 from neurocensus.errors import InputError, listing
 from neurocensus.io import batches, folders, limits, numbers, stores, text
 from neurocensus.io.annotated import read_annotated
+from neurocensus.io.backed import BackedAnnData
 from neurocensus.io.genes import tidy_genes
 from neurocensus.io.rawness import check_raw
 
@@ -58,9 +59,9 @@ def read(
         The layer that holds the counts, or ``".raw"``. Without it X is read, unless X is absent or
         not counts and exactly one other matrix clearly is.
     backed
-        Leave the matrix of a single .h5ad file or Zarr store on disk. The result then has obs,
-        var and ``uns["counts_on_disk"]`` (``path`` and ``element``) but no X; features that are not
-        genes stay in var, with ``var["is_gene"]`` false. Other formats are read into memory.
+        Leave the matrix of a single .h5ad file or Zarr store on disk. The result then has obs and
+        var but no X, and saving it keeps all else that the file holds. Features that are not genes
+        stay in var, with ``var["is_gene"]`` false. Other formats are read into memory.
     assume_counts
         Take X even if it looks normalised.
     genes_in
@@ -95,7 +96,10 @@ def read(
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(Variable|Observation) names are not unique")
-        return _read_all(paths, options)
+        adata = _read_all(paths, options)
+    if isinstance(adata, BackedAnnData):
+        adata.origin.genes_as_read = adata.var.copy()
+    return adata
 
 
 def _read_all(paths: list[Path], options: _Options) -> AnnData:

@@ -45,7 +45,7 @@ def tidy_genes(adata: AnnData, path: Path) -> AnnData:
     if not is_gene.any():
         raise InputError(f"{path} has no gene expression, only {found}.")
     warnings.warn(f"{path}: features that are not genes are left out ({found}).", stacklevel=2)
-    if "counts_on_disk" not in adata.uns:
+    if adata.X is not None:
         return adata[:, is_gene].copy()
     adata.var["is_gene"] = is_gene
     return adata

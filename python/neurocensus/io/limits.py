@@ -1,8 +1,9 @@
 """The largest files that are read, and one message for a file that cannot be."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from neurocensus.errors import InputError
@@ -18,6 +19,7 @@ MAX_TABLE_BYTES = 200_000_000
 MAX_TABLE_VALUES = 20_000_000
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_WATCHERS: ContextVar[tuple[Callable[[Path], None], ...]] = ContextVar("watchers", default=())
 
 
 def at_most(found: int, limit: int, what: str, where: object) -> None:
@@ -40,10 +42,22 @@ def check_matrix(
 
 
 @contextmanager
+def watching(watcher: Callable[[Path], None]) -> Iterator[None]:
+    """Show ``watcher`` each file that the block is about to read, so that it may refuse."""
+    token = _WATCHERS.set((*_WATCHERS.get(), watcher))
+    try:
+        yield
+    finally:
+        _WATCHERS.reset(token)
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever a format's library raises on a bad file into a message that names the file."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    for watcher in _WATCHERS.get():
+        watcher(path)
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
     with decoding(path):

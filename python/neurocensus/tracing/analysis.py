@@ -43,7 +43,7 @@ class Analysis(Findings):
         overwrite: bool = False,
     ) -> None:
         """Write a CSV per table, ``report.html``, ``figures/`` and ``run.json`` to ``out``."""
-        with result_directory(Path(out), overwrite=overwrite) as folder:
+        with result_directory(Path(out), "tracing analyze", overwrite=overwrite) as folder:
             self.write_files(folder, title=title, figures=figures)
             write_record(folder, {"options": self.options, "notes": self.notes})
 
