@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import dask
 import dask.array as da
@@ -157,11 +158,30 @@ def test_a_damaged_block_on_a_worker_gets_one_message(adata, cluster, cli, tmp_p
     assert run.status == 2 and "a.zarr" in run.errors[0] and "damaged" in run.errors[0]
 
 
-def test_a_file_that_workers_cannot_see_is_named(counts_file, client, tmp_path):
+@pytest.mark.parametrize("fault", ["cannot see", "another version of"])
+def test_a_file_that_workers_lack_is_named(planted, counts_file, fault, client, tmp_path):
+    """The client has read one file, and the workers find none, or another, under its path."""
+    origin = replace(nc.read(counts_file, backed=True).origin, path=tmp_path / "local.h5ad")
+    if fault != "cannot see":
+        planted[::-1].copy().write_h5ad(origin.path)
     with h5py.File(counts_file) as file:
-        counts = storage.lazy_array(tmp_path / "local.h5ad", "X", file["X"])
-    with pytest.raises(nc.InputError, match=r"cannot see .*local\.h5ad"):
+        counts = storage.lazy_array(origin, file["X"])
+    with pytest.raises(nc.InputError, match=rf"{fault} .*local\.h5ad"):
         nc.ProMMT().fit(counts)
+
+
+def test_the_loss_of_the_last_worker_ends_the_run(planted, monkeypatch):
+    monkeypatch.setattr(storage, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(storage, "GRACE_SECONDS", 0.2)
+    options = {"processes": False, "n_workers": 1, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(**options) as local,
+        distributed.Client(local),
+        pytest.warns(UserWarning, match="no workers"),
+        pytest.raises(OSError, match="last Dask worker"),
+    ):
+        adata = lazy(planted, sparse_blocks(planted, (220, -1)))
+        nc.tl.cluster(adata, progress=lambda stage, *_: stage == "Round 1" and local.scale(0))
 
 
 def test_fractional_and_large_counts_travel_unchanged(planted, client):

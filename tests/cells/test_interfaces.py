@@ -119,17 +119,6 @@ def test_a_users_own_file_is_not_overwritten_and_no_work_is_wasted(counts_file, 
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_several_files_are_batches(cli, tmp_path):
-    adata = nc.datasets.simulate_cells(600, 600, 3, num_batches=2)
-    for batch in ("batch0", "batch1"):
-        part = adata[adata.obs["batch"] == batch].copy()
-        del part.obs["batch"]
-        part.write_h5ad(tmp_path / f"{batch}.h5ad")
-    assert cli("cluster", *sorted(tmp_path.iterdir()), "--out", tmp_path / "out").status == 0
-    clusters = pd.read_csv(tmp_path / "out" / "clusters.csv")
-    assert clusters[["cells_in_batch0", "cells_in_batch1"]].min(axis=None) > 0
-
-
 def test_names_stay_text_in_a_spreadsheet(adata, cli, tmp_path):
     adata.obs_names = ["=1+1", 'a,"b"', *adata.obs_names[2:]]
     adata.var_names = [f"@é{name}" for name in adata.var_names]

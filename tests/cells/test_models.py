@@ -122,7 +122,7 @@ def test_counts_with_other_genes_are_refused(trained):
         nc.ProMMT.load(model).predict(new.X[:, :10])
 
 
-def test_known_and_new_batches(tmp_path):
+def test_batches_that_were_and_were_not_clustered(tmp_path):
     adata = simulate_cells(1500, 1000, 3, num_batches=3, seed=1)
     new = (adata.obs["batch"] == "batch2").to_numpy()
     nc.tl.cluster(adata[~new], batch_key="batch", save_model=tmp_path / "model.h5", copy=True)
@@ -165,13 +165,21 @@ def test_the_file_means_what_its_documentation_says():
     scores = reference.log_likelihoods(counts, model, depths, adata.obs["batch"].cat.codes)
     labels = nc.ProMMT.load(SAMPLES / "model-1.h5").predict(adata, batches=adata.obs["batch"])
     assert np.mean(labels == scores.argmax(axis=1)) > 0.9
-    assert_array_equal(labels[labels >= 0], scores.argmax(axis=1)[labels >= 0])
+
+
+def test_the_name_of_a_stored_batch_means_nothing():
+    adata = simulate_cells(200, 200, 3, num_batches=2)
+    adata.obs["other"] = adata.obs["batch"].cat.rename_categories(["a", "b"])
+    for key in ("batch", "other"):
+        nc.tl.assign(adata, SAMPLES / "model-1.h5", batch_key=key, key_added=key)
+    assert_array_equal(adata.obs["batch_probability"], adata.obs["other_probability"])
 
 
 def test_format_1_still_opens():
     model = nc.ProMMT.load(SAMPLES / "model-1.h5").model_
     assert model.gene_names == [f"Gene{g}" for g in range(200)]
     assert model.batch_names == ["batch0", "batch1"]
+    assert model.core.fields()["batch_factors"].shape == (2, 200)
     assert len(checkpoint.load(SAMPLES / "checkpoint-1.h5").integers["labels"]) == 200
 
 
@@ -186,7 +194,7 @@ def replace(name, values):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.attrs.modify("format_version", 2), "Upgrade"),
+        (lambda file: file.attrs.modify("format_version", 99), "Upgrade"),
         (lambda file: file.pop("means"), "damaged"),
         (replace("means", lambda means: means * np.nan), "damaged"),
         (replace("means", lambda means: means[:, 1:]), "damaged"),

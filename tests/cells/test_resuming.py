@@ -41,6 +41,7 @@ def contents(folder):
         (signal.SIGKILL, -9, ["--batch-key", "batch"]),
         (signal.SIGKILL, -9, ["--preset", "paper", "--rounds", "5"]),
         (signal.SIGINT, 130, []),
+        (signal.SIGTERM, 143, []),
     ],
 )
 def test_a_stopped_command_resumes(number, status, options, cli, tmp_path):
@@ -51,6 +52,8 @@ def test_a_stopped_command_resumes(number, status, options, cli, tmp_path):
     stopped = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert stopped.returncode == status and "Traceback" not in stopped.stderr
     assert not out.exists()
+    if number != signal.SIGKILL:
+        assert [path.name for path in tmp_path.glob(".*")] == [".out.checkpoint.h5"]
 
     refused = cli(*arguments, out, "--seed", 1)
     assert refused.status == 2 and ".out.checkpoint.h5 is from other" in refused.errors[0]

@@ -11,10 +11,13 @@ import pandas as pd
 from anndata import AnnData
 
 from neurocensus.cells import clustering, inputs, tree
+from neurocensus.cells.model import FORMAT as MODEL_FORMAT
 from neurocensus.cells.model import CellModel
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
+from neurocensus.io.derived import derived_from
+from neurocensus.io.results import hdf5_target
 
 PathLike = str | os.PathLike[str]
 
@@ -60,7 +63,8 @@ def cluster(
     layer
         Layer that holds the counts, instead of ``X``.
     mask_var
-        Genes to use: a boolean array or column of ``var``. ERCC spike-ins are always left out.
+        Genes to use: a boolean array, a Series indexed by gene, or a column of ``var``. ERCC
+        spike-ins are always left out.
     restrict_to
         A column of ``obs`` and some of its values. Only those cells are clustered, with labels
         such as ``"3,0"``; the others keep their value in that column.
@@ -75,7 +79,7 @@ def cluster(
     checkpoint
         File for the state after each round. If it exists, the run resumes from it.
     save_model
-        File for the model, which `assign` reads.
+        File for the model, which `assign` reads. It replaces nothing but an earlier model.
     progress
         Called with the stage, the work done and the total.
     key_added
@@ -88,12 +92,14 @@ def cluster(
     Writes ``obs["prommt_cluster"]``, ``_type``, ``_name``, ``_probability`` and ``_runner_up``
     (missing for empty cells); ``var["prommt_selected"]``; the tree as
     ``uns["dendrogram_prommt_cluster"]``; and ``uns["prommt"]`` with ``params``, ``summary``,
-    ``linkage`` and the tables ``clusters`` and ``pairs``.
+    ``linkage`` and the tables ``clusters`` and ``pairs``. Markers, verdicts and colours of
+    the labels that these replace are removed.
     """
     adata = inputs.writable(adata, copy)
-    for path in (checkpoint, save_model):
-        if path is not None and not Path(path).parent.is_dir():
-            raise InputError(f"The folder of {path} does not exist.")
+    if save_model is not None:
+        save_model = hdf5_target(save_model, MODEL_FORMAT)
+        if checkpoint is not None and save_model == Path(checkpoint).expanduser().resolve():
+            raise InputError("checkpoint and save_model must be different files.")
     options = clustering.Options(preset, rounds, min_cells, num_genes, random_state)
     design = describe(adata, batch_key, init, mask_var, restrict_to)
     opened = inputs.open_counts(
@@ -179,8 +185,8 @@ def record(
 def _write_cells(adata: AnnData, cells: pd.DataFrame, key: str) -> None:
     for name, values in cells.items():
         adata.obs[f"{key}_{name}"] = values.array
-        for stale in (f"{key}_{name}_colors", f"dendrogram_{key}_{name}"):
-            adata.uns.pop(stale, None)
+    for stale in derived_from(adata.uns, [f"{key}_{name}" for name in cells]):
+        del adata.uns[stale]
 
 
 def assign(
@@ -197,8 +203,8 @@ def assign(
 ) -> AnnData | None:
     """Label cells with the model in a ``model.h5``. The other arguments are as in `cluster`.
 
-    Genes are matched by id or name, and those not measured are left out. Batches that the model
-    knows keep their factors, and those of new batches are estimated.
+    Genes are matched by id or name, and those not measured are left out. Each batch's factors
+    are estimated from its own cells.
 
     Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``,
     ``_probability`` and ``_runner_up``. A cell that fits no cluster has only a runner-up.
@@ -208,7 +214,7 @@ def assign(
     with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
         cells = label(adata, source, loaded, batch_key, mask_var, n_jobs)
     _write_cells(adata, cells, key_added)
-    adata.uns[key_added] = {"params": {"model": str(model)}}
+    adata.uns[key_added] = {"params": {"model": Path(model).name}}
     return adata if copy else None
 
 

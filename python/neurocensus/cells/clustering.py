@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,11 +13,12 @@ import pandas as pd
 from neurocensus import _core
 from neurocensus.cells import checkpoint, inputs, tree
 from neurocensus.cells.budget import share_memory
-from neurocensus.cells.model import CellModel
+from neurocensus.cells.model import CellModel, without_batches
 from neurocensus.cells.separation import pair_table
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
+from neurocensus.io.results import hdf5_target
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def cluster(
     progress: ProgressCallback | None = None,
 ) -> Clustering:
     """Cluster the cells. Cluster and type labels are ``prefix`` and a number."""
-    path = None if checkpoint_path is None else Path(checkpoint_path)
+    path = None if checkpoint_path is None else hdf5_target(checkpoint_path, checkpoint.FORMAT)
     core_bytes, n_jobs = share_memory(source, memory, n_jobs)
     core_options = _core.ClusterOptions(
         _core.Preset[options.preset],
@@ -91,11 +91,10 @@ def cluster(
     linkage = tree.as_linkage(found["tree"]["joins"])
     typical = fields["means"][:, selected] * np.float32(fields["typical_depth"])
     model = CellModel(
-        found["model"],
+        without_batches(found["model"]),
         list(gene_names),
         list(gene_ids),
         tree.gene_names(linkage, typical, sizes, [gene_names[g] for g in selected]),
-        [] if batches is None else list(batches.categories),
         found["types"],
         linkage,
     )
@@ -112,10 +111,13 @@ def cluster(
             "isolation": found["isolation"] if len(sizes) > 1 else np.nan,
         }
     )
-    if batches is not None:
-        make_up = pd.crosstab(cells["cluster"], batches, dropna=False).loc[names]
-        counts = make_up[batches.categories].add_prefix("cells_in_").reset_index(drop=True)
-        clusters = clusters.join(counts)
+    clusters = with_make_up(clusters, cells, batches)
+    if options.rounds and not found["converged"] and found["rounds"] >= options.rounds:
+        warnings.warn(
+            f"The search stopped at its limit of {options.rounds} round(s), and may have missed "
+            "clusters. Raise --rounds (rounds= in Python).",
+            stacklevel=3,
+        )
     genes = pd.DataFrame(
         {
             "gene": gene_names,
@@ -127,3 +129,13 @@ def cluster(
     summary = {name: found[name] for name in ("score", "rounds", "converged")}
     summary["selected_gain"] = float(found["gene_gains"][selected].sum())
     return Clustering(model, cells, clusters, genes, pair_table(found["pairs"], names), summary)
+
+
+def with_make_up(
+    clusters: pd.DataFrame, cells: pd.DataFrame, samples: pd.Categorical | None
+) -> pd.DataFrame:
+    """The table of clusters, with each one's number of cells from each sample."""
+    if samples is None:
+        return clusters
+    counts = pd.crosstab(cells["cluster"], samples, dropna=False).loc[clusters["cluster"]]
+    return clusters.join(counts[samples.categories].add_prefix("cells_in_").reset_index(drop=True))

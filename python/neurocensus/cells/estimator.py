@@ -76,7 +76,7 @@ class ProMMT(ClusterMixin, BaseEstimator):
                 source,
                 options,
                 **annotate.describe(
-                    _with_labels(names, batches=batches, init=init),
+                    _with_labels(names, X, batches=batches, init=init),
                     None if batches is None else "batches",
                     None if init is None else "init",
                 ),
@@ -97,7 +97,7 @@ class ProMMT(ClusterMixin, BaseEstimator):
         """Each new cell's cluster, or -1 if it is empty or fits none."""
         check_is_fitted(self)
         with self._open(X, reset=False) as (source, names):
-            names = _with_labels(names, batches=batches)
+            names = _with_labels(names, X, batches=batches)
             batch_key = None if batches is None else "batches"
             if _gene_names(X) is not None and hasattr(self, "feature_names_in_"):
                 table = annotate.label(names, source, self.model_, batch_key, n_jobs=self.n_jobs)
@@ -169,10 +169,13 @@ def _gene_names(X: Any) -> list[str] | None:
     return list(names) if names is not None and all(isinstance(n, str) for n in names) else None
 
 
-def _with_labels(adata: AnnData, **labels: Any) -> AnnData:
+def _with_labels(adata: AnnData, X: Any, **labels: Any) -> AnnData:
+    """``adata`` with these columns. A Series goes by its index if ``X`` names its cells."""
+    cells = X.obs_names if isinstance(X, AnnData) else X.index if hasattr(X, "iloc") else None
     for name, values in labels.items():
         if values is None:
             continue
+        values = values if cells is None else inputs.aligned(values, name, cells)
         if len(values) != adata.n_obs:
             raise InputError(f"{name} has {len(values):,} values for {adata.n_obs:,} cells.")
         adata.obs[name] = pd.Categorical(values)

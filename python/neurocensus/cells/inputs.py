@@ -21,6 +21,8 @@ Mask: TypeAlias = str | np.ndarray | pd.Series | None
 
 _SPIKE_IN = re.compile(r"ERCC[-_.]\d{5}")
 _CHECKED_CELLS = 400
+_FEW_BATCHES = 12
+_RARE_CELLS = 5
 
 
 @contextmanager
@@ -63,7 +65,7 @@ def open_counts(
             if not isinstance(origin, Path):
                 raise InputError("--scheduler needs one .h5ad file or Zarr store of counts.")
             stack.enter_context(distributed.connect(scheduler))
-            matrix = distributed.lazy_array(origin, element, matrix)
+            matrix = distributed.lazy_array(adata.origin, matrix)
         source = stack.enter_context(
             open_source(matrix, n_jobs=n_jobs, memory=memory, scratch=scratch)
         )
@@ -88,7 +90,7 @@ def check_counts(source: Source, alternatives: Iterator[str] | tuple[()] = ()) -
     """Refuse values that have been normalised, logged or scaled."""
     try:
         sample = source.spread(_CHECKED_CELLS)
-    except ValueError as error:
+    except InputError as error:
         places = " or ".join(map(rawness.how_to_select, alternatives))
         raise InputError(f"{error} Counts are in {places}." if places else str(error)) from None
     rawness.check_raw(sample, alternatives=alternatives)
@@ -109,12 +111,33 @@ def gene_mask(adata: AnnData, mask_var: Mask = None) -> np.ndarray:
         mask &= adata.var["is_gene"].to_numpy(bool)
     if mask_var is None:
         return mask
-    given = np.asarray(
-        column(adata.var, mask_var, "var") if isinstance(mask_var, str) else mask_var
-    )
+    given = mask_values(adata, mask_var)
     if given.dtype != bool or given.shape != mask.shape:
         raise InputError(f"mask_var must hold True or False for each of the {len(mask)} genes.")
     return mask & given
+
+
+def mask_values(adata: AnnData, mask_var: Mask) -> np.ndarray:
+    """A mask's value for each gene, in the order of ``var``."""
+    if isinstance(mask_var, str):
+        return np.asarray(column(adata.var, mask_var, "var"))
+    ids = [pd.Index(adata.var["gene_ids"])] if "gene_ids" in adata.var else []
+    return np.asarray(aligned(mask_var, "mask_var", adata.var_names, *ids))
+
+
+def aligned(values: Any, argument: str, *namings: pd.Index) -> Any:
+    """A Series in the order of the names that index it. Anything else goes by position."""
+    if not isinstance(values, pd.Series) or any(map(values.index.equals, namings)):
+        return values
+    for names in namings:
+        if values.index.is_unique and names.is_unique and names.isin(values.index).all():
+            return values.loc[names]
+    if values.index.equals(pd.RangeIndex(len(values))):
+        return values
+    raise InputError(
+        f"{argument} is a Series whose index ({listing(values.index, 3)}) does not name each of "
+        f"{listing(namings[0], 3)} once. To go by position, pass its .to_numpy()."
+    )
 
 
 def groups(adata: AnnData, key: str) -> pd.Categorical:
@@ -149,7 +172,23 @@ def batches(adata: AnnData, batch_key: str | None) -> pd.Categorical | None:
             f"{missing.sum():,} cells have no value in {batch_key!r}, such as "
             f"{adata.obs_names[missing][0]}. Give them a batch of their own."
         )
+    sizes = np.bincount(labels.codes)
+    if _is_measurement(pd.Categorical(adata.obs[batch_key]).categories, sizes):
+        raise InputError(
+            f"{batch_key!r} has {len(sizes):,} values for {adata.n_obs:,} cells, so it is a "
+            "measurement or a name, not a batch. Give a column of donors, runs or chemistries."
+        )
     return labels
+
+
+def _is_measurement(values: pd.Index, sizes: np.ndarray) -> bool:
+    """Measurements thin out into rare values, and names are all rare. A few batches may be."""
+    rare = sizes < _RARE_CELLS
+    if len(sizes) <= _FEW_BATCHES:
+        return False
+    if values.dtype.kind not in "iuf":
+        return bool(sizes[rare].sum() > sizes.sum() / 2)
+    return bool(rare.mean() > 0.25 or (np.asarray(values) % 1 != 0).any())
 
 
 def design(

@@ -103,7 +103,9 @@ def markers(
     }
     params |= {"layer": layer, "n_genes": n_genes, "assume_counts": assume_counts}
     if mask_var is not None:
-        params["mask_var"] = mask_var if isinstance(mask_var, str) else np.asarray(mask_var)
+        params["mask_var"] = (
+            mask_var if isinstance(mask_var, str) else inputs.mask_values(adata, mask_var)
+        )
     if restrict_to is not None:
         params["restrict_to"] = [restrict_to[0], *map(str, np.atleast_1d(restrict_to[1]))]
     adata.uns[key_added] = {"params": params, **scanpy_fields(table)}

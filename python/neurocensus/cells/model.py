@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -19,38 +19,38 @@ from neurocensus.io.genes import STABLE_ID
 from neurocensus.io.results import hdf5_file
 
 FORMAT = "neurocensus model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _ARRAYS = (
     "priors",
     "means",
     "dispersions",
     "depth_weights",
-    "batch_factors",
     "genes",
     "misfit_limits",
 )
 _SCALARS = ("typical_depth", "rescale")
-_TEXT = ("gene_names", "gene_ids", "cluster_names", "batch_names")
+_TEXT = ("gene_names", "gene_ids", "cluster_names")
 _MAX_VALUES = 2_000_000_000
 
 
 @dataclass(frozen=True)
 class CellModel:
-    """The mixture, and what its genes, clusters and batches are called."""
+    """The mixture, and what its genes and clusters are called."""
 
     core: _core.Model
     gene_names: list[str]
     gene_ids: list[str]
     """Empty if the counts had none."""
     cluster_names: list[str]
-    batch_names: list[str]
     types: np.ndarray
     """Each cluster's type."""
     linkage: np.ndarray
+    batch_names: list[str] = field(default_factory=list)
+    """Only from a version 1 file, as are the core's batch factors. Neither is used or saved."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as HDF5, whole or not at all."""
+        """Write the model as HDF5, whole or not at all, and over nothing but a model."""
         fields = self.core.fields()
         arrays = {name: fields[name] for name in _ARRAYS}
         with hdf5_file(path, FORMAT, FORMAT_VERSION) as file:
@@ -64,7 +64,8 @@ class CellModel:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "CellModel":
         """Read a model.h5, or the one in a folder of results."""
-        path = Path(path, "model.h5") if Path(path).is_dir() else Path(path)
+        path = Path(path).expanduser()
+        path = path / "model.h5" if path.is_dir() else path
         with limits.reading(path), h5py.File(path, "r") as file:
             if file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path} is not a model. Give the model.h5 that `cluster` wrote.")
@@ -74,6 +75,10 @@ class CellModel:
             fields = {name: file[name][()] for name in _ARRAYS}
             fields |= {name: file.attrs[name].item() for name in _SCALARS}
             text = {name: [value.decode() for value in file[name][()]] for name in _TEXT}
+            fields["batch_factors"] = np.empty((0, fields["means"].shape[-1]), np.float32)
+            if version == 1:
+                fields["batch_factors"] = file["batch_factors"][()]
+                text["batch_names"] = [value.decode() for value in file["batch_names"][()]]
             model = cls(
                 _core.Model(fields), **text, types=file["types"][()], linkage=file["linkage"][()]
             )
@@ -109,18 +114,15 @@ class CellModel:
         places: np.ndarray | None = None,
         batches: pd.Categorical | None = None,
     ) -> dict[str, np.ndarray]:
-        """Label cells whose genes are at ``places`` in the model, or else are the model's own."""
-        core = self.core
+        """Label cells whose genes are at ``places`` in the model, or else are the model's own.
+
+        Every batch is new, whatever its name, and has its factors estimated from its own cells.
+        """
+        core = without_batches(self.core)
         if places is not None:
             self._check_overlap(places)
             core = core.for_genes(places)
-        codes = np.empty(0)
-        if batches is not None:
-            known = pd.Index(self.batch_names)
-            codes = known.append(batches.categories).unique().get_indexer(batches.categories)
-            if len(known) == 1:  # a lone batch is the average one, and has no factors
-                codes -= 1
-            codes = codes[batches.codes]
+        codes = np.empty(0) if batches is None else batches.codes
         return _core.assign(source.core, core, codes, execution)
 
     def _check_overlap(self, places: np.ndarray) -> None:
@@ -154,12 +156,18 @@ class CellModel:
         )
 
 
+def without_batches(core: _core.Model) -> _core.Model:
+    """The model of the average batch. A batch's factors are a profile of its donor."""
+    fields = core.fields()
+    return _core.Model(fields | {"batch_factors": fields["batch_factors"][:0]})
+
+
 def _packing(array: np.ndarray) -> dict[str, object]:
     """Relatives share most of their means, which compresses well when they share a chunk."""
     if array.size < 1000:
-        return {}
+        return {"fletcher32": True}
     chunks = (len(array), min(array.shape[1], 256)) if array.ndim == 2 else True
-    return {"compression": "gzip", "compression_opts": 1, "chunks": chunks}
+    return {"compression": "gzip", "compression_opts": 1, "chunks": chunks, "fletcher32": True}
 
 
 def _keys(names: Sequence[str], fold_case: bool) -> pd.Index:

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from neurocensus.cells import annotate, clustering, inputs
+from neurocensus.cells import annotate, clustering, inputs, samples
 from neurocensus.cells.model import CellModel
 from neurocensus.cells.storage import DEFAULT_MEMORY, Source
 from neurocensus.errors import InputError, listing
@@ -77,25 +77,34 @@ def cluster(
     options: clustering.Options,
     *,
     batch_key: str | None = None,
+    no_batches: bool = False,
     init: str | None = None,
     report: bool = False,
 ) -> str:
     """Cluster the counts and write the results. Returns a line that sums them up."""
+    if no_batches and batch_key is not None:
+        raise InputError("Give --batch-key or --no-batches, not both.")
     names = ["cells.csv", "clusters.csv", "genes.csv", "pairs.csv", "model.h5"]
     names += ["report.html"] if report else []
+    failure = None
     with result_directory(job.out, "cluster", overwrite=job.overwrite, names=names) as folder:
         checkpoint = hidden_path(job.out, "checkpoint.h5")
         adata = job.read()
-        if batch_key is None and len(job.counts) > 1 and options.preset == "standard":
-            batch_key = "batch"
-            warnings.warn(f"The {len(job.counts)} samples are taken as batches.", stacklevel=2)
         design = annotate.describe(adata, batch_key, init)
-        params = asdict(options) | {"batch_key": batch_key, "init": init}
+        files = inputs.groups(adata, "batch") if len(job.counts) > 1 and not batch_key else None
         if report:
             from neurocensus.cells.report import check_memory, write_report
 
             check_memory(adata.n_obs, job.memory)
         with job.open(adata, folder) as source:
+            undecided = not no_batches and options.preset == "standard"
+            if (
+                files is not None
+                and undecided
+                and _are_batches(job, source, files, design, options)
+            ):
+                batch_key, design["batches"], files = "batch", files, None
+            params = asdict(options) | {"batch_key": batch_key, "init": init}
             with job.stage("clustering"), _resuming(checkpoint):
                 result = clustering.cluster(
                     source,
@@ -108,25 +117,52 @@ def cluster(
                 )
             cells = result.cells
             if report:
-                with job.stage("reporting"):
-                    annotate.record(adata, result, params)
-                    title = f"Cell types in {listing(path.name for path in job.counts)}"
-                    places = write_report(adata, source, folder, title, job.threads, job.progress)
-                    cells = cells.join(places)
+                try:
+                    with job.stage("reporting"):
+                        annotate.record(adata, result, params)
+                        title = f"Cell types in {listing(path.name for path in job.counts)}"
+                        settings = job.threads, job.progress
+                        cells = cells.join(write_report(adata, source, folder, title, *settings))
+                except Exception as error:  # raised again once the clustering is safe
+                    failure = error
+                    (folder / "report.html").unlink(missing_ok=True)
         with job.stage("writing"):
             _write_cells(adata, cells, folder)
-            write_csv(result.clusters, folder / "clusters.csv")
+            write_csv(
+                clustering.with_make_up(result.clusters, cells, files), folder / "clusters.csv"
+            )
             write_csv(result.genes, folder / "genes.csv")
             write_csv(result.pairs, folder / "pairs.csv")
             result.model.save(folder / "model.h5")
         counts = {"clusters": len(result.clusters), "types": result.clusters["type"].nunique()}
-        record = job.record(adata, params) | {"result": counts | result.summary}
-        write_record(folder, record)
+        write_record(folder, job.record(adata, params) | {"result": counts | result.summary})
     checkpoint.unlink(missing_ok=True)
+    if failure is not None:
+        warnings.warn(f"The report failed, but the clustering is in {job.out}.", stacklevel=2)
+        raise failure
     return (
         f"{adata.n_obs:,} cells: {counts['clusters']} cluster(s) in {counts['types']} type(s). "
         f"Results are in {job.out}."
     )
+
+
+def _are_batches(
+    job: Job,
+    source: Source,
+    files: pd.Categorical,
+    design: dict[str, Any],
+    options: clustering.Options,
+) -> bool:
+    with job.stage("comparing the samples"):
+        verdict = samples.are_batches(source, files, design["gene_mask"], options.seed, job.threads)
+    finding = (
+        "share cell types, and are taken as batches. To keep their differences, pass --no-batches."
+        if verdict
+        else "do not share several cell types, so they are taken as different populations. "
+        "If they differ only as batches, pass --batch-key batch."
+    )
+    warnings.warn(f"The {len(files.categories)} samples {finding}", stacklevel=3)
+    return verdict
 
 
 @contextmanager
@@ -138,7 +174,7 @@ def _resuming(checkpoint: Path) -> Iterator[None]:
     warnings.warn(f"Resuming an interrupted run from {checkpoint}.", stacklevel=2)
     try:
         yield
-    except ValueError as error:
+    except InputError as error:
         raise InputError(str(error).replace("The checkpoint", str(checkpoint))) from error
 
 

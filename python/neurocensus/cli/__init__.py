@@ -1,6 +1,7 @@
 """The ``neurocensus`` command. Commands import what they need only when they run."""
 
 import gc
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from neurocensus.cli import assign, cluster, demo, tracing
+from neurocensus.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (demo.demo, cluster.cluster, assign.assign):
@@ -36,17 +38,31 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"Note: {message}", file=sys.stderr)
 
 
+def _terminate(number: int, _: Any) -> None:
+    """Unwind, so that working files are removed, and exit as a shell reports the signal."""
+    sys.exit(128 + number)
+
+
 def main() -> None:
-    """Exit with 0 when done, 2 on bad input or usage, and 130 when interrupted."""
+    """Exit with 0 when done, 2 on bad input or usage, and 130 when interrupted.
+
+    Any other exception is a fault of ours, and keeps its traceback.
+    """
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]  # as for nohup
+    for stop in stops:
+        signal.signal(stop, _terminate)
     warnings.showwarning = _show_warning
     # Sweeping the objects of imported libraries, as they load and at exit, costs half a second.
     gc.set_threshold(100_000)
     try:
         app()
-    except (ValueError, OSError) as error:
+    except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
         gc.freeze()

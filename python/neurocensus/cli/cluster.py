@@ -22,6 +22,9 @@ def cluster(
     preset: Annotated[Preset, typer.Option(help="paper follows Harris et al.")] = Preset.standard,
     rounds: Annotated[int, typer.Option(min=0, help="Most rounds of splitting.")] = 50,
     batch_key: BatchKey = None,
+    no_batches: Annotated[
+        bool, typer.Option("--no-batches", help="Never take several files as batches.")
+    ] = False,
     min_cells: Annotated[int, typer.Option(min=1, help="Smallest cluster (standard preset).")] = 5,
     num_genes: Annotated[int, typer.Option(min=1, help="Genes to select (paper preset).")] = 150,
     init: Annotated[
@@ -43,5 +46,7 @@ def cluster(
     options = clustering.Options(preset.value, rounds, min_cells, num_genes, seed)
     with progress_bar() as progress:
         job = runs.Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
-        summary = runs.cluster(job, options, batch_key=batch_key, init=init, report=report)
+        summary = runs.cluster(
+            job, options, batch_key=batch_key, no_batches=no_batches, init=init, report=report
+        )
     typer.echo(summary, err=True)

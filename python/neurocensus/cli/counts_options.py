@@ -15,7 +15,7 @@ Counts = Annotated[
     list[Path],
     typer.Argument(
         metavar="COUNTS...",
-        help=".h5ad, Zarr, Cell Ranger, STARsolo, kallisto, loom or a table. Several are batches.",
+        help=".h5ad, Zarr, Cell Ranger, STARsolo, kallisto, loom or a table. One or several.",
     ),
 ]
 

@@ -224,7 +224,8 @@ def hdf5_file(path: str | os.PathLike[str], format: str, version: int) -> Iterat
 
     target = hdf5_target(path, format)
     image = io.BytesIO()  # HDF5 does not recover from a failed write, so it never sees the disk
-    with h5py.File(image, "w") as file:
+    # From version 1.10 of the layout, attributes and indexes have checksums.
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs.update({"format": format, "format_version": version})
         yield file
     with replacing(target) as partial:

@@ -57,8 +57,8 @@ def write_report(
     assigned = adata.obs[CLUSTER].notna().to_numpy()
     data = Selection(adata, source, inputs.gene_mask(adata), assigned, n_jobs, progress)
     batch_key, seed = params.get("batch_key"), params["seed"]
-    if (key := batch_key or "batch") in adata.obs:
-        adata.obs[key] = inputs.groups(adata, key)  # Numbers too are labels here.
+    if batch_key is not None:
+        adata.obs[batch_key] = inputs.groups(adata, batch_key)  # Numbers too are labels here.
     # The article's divergence has no place for batches.
     preset = params["preset"] if batch_key is None else "standard"
     options = MapOptions(preset, batch_key=batch_key, random_state=seed)

@@ -40,8 +40,8 @@ def map_payload(data: Selection, genes: np.ndarray, listed: set[int]) -> dict[st
     places = 0.5 + places / max(2 * np.abs(places).max(), 1e-9)
 
     keys = {"Cluster": CLUSTER, "Type": TYPE}
-    batch_key = adata.uns["prommt"]["params"].get("batch_key", "batch")
-    if batch_key in adata.obs and 1 < adata.obs[batch_key].nunique() <= _MAX_BATCHES:
+    batch_key = adata.uns["prommt"]["params"].get("batch_key")
+    if batch_key is not None and 1 < adata.obs[batch_key].nunique() <= _MAX_BATCHES:
         keys["Batch"] = batch_key
     factor = adata.obsm["X_nbfactors"][cells, 0]
     reach = float(np.quantile(np.abs(factor), 0.99)) or 1.0

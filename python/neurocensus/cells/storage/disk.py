@@ -1,5 +1,6 @@
 """Stream counts from an HDF5 file or a Zarr store."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -16,6 +17,7 @@ from neurocensus.cells.borrow import borrow
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
 from neurocensus.io import limits, stores
+from neurocensus.io.backed import stamp, unchanged
 
 _ENTRY = np.dtype([("cell", np.int32), ("gene", np.int32), ("value", np.float32)])
 
@@ -29,6 +31,8 @@ def open_stored(matrix: Any, memory: float, scratch: Path | None, stack: ExitSta
     """Read uncompressed CSR in an HDF5 file where it lies; unpack anything else once."""
     num_cells, num_genes = stores.shape_of(matrix)
     limit = block_entries(memory)
+    if path := _path_of(matrix):
+        stack.enter_context(unchanged(path, stamp(path)))
     if hasattr(matrix, "shape"):
         return unpack(_dense_blocks(matrix, limit), num_genes, memory, scratch, stack)
     offsets = np.asarray(_read(matrix["indptr"], slice(None)), np.int64)
@@ -48,9 +52,23 @@ def open_stored(matrix: Any, memory: float, scratch: Path | None, stack: ExitSta
     return unpack(_lines(matrix, offsets, num_genes, limit), num_genes, memory, scratch, stack)
 
 
+def _path_of(element: Any) -> Path | None:
+    """The absolute path of a read-only HDF5 file, if its name still leads to the open file.
+
+    It does not after a change of the working directory, or once the file has been replaced.
+    """
+    if not isinstance(element, h5py.HLObject):
+        return None
+    file = element.file
+    path = Path(file.filename).resolve()
+    if file.mode != "r" or file.driver != "sec2" or not path.exists():
+        return None
+    return path if os.path.samestat(path.stat(), os.fstat(file.id.get_vfd_handle())) else None
+
+
 def _in_place(array: Any) -> _core.FileArray | None:
     """Where an array's bytes lie in its file, if they are there as plain numbers."""
-    if not isinstance(array, h5py.Dataset) or array.file.mode != "r" or array.file.driver != "sec2":
+    if (path := _path_of(array)) is None:
         return None
     plain = array.dtype.isnative and (array.dtype.kind in "iu" or array.dtype.char in "fd")
     if not plain or array.id.get_create_plist().get_nfilters() or array.file.userblock_size:
@@ -64,7 +82,7 @@ def _in_place(array: Any) -> _core.FileArray | None:
         starts = [found.get(start) for start in range(0, array.size, length)]
     if None in starts:
         return None
-    return _core.FileArray(Path(array.file.filename), array.dtype, length, np.array(starts))
+    return _core.FileArray(path, array.dtype, length, np.array(starts))
 
 
 def _read(array: Any, span: slice) -> np.ndarray:

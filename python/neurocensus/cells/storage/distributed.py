@@ -1,11 +1,12 @@
 """Counts in a Dask array. The blocks stay on the workers; sums, labels and samples travel."""
 
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from neurocensus.cells.storage.source import Source
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
 from neurocensus.io import limits, stores
+from neurocensus.io.backed import Origin, Stamp, stamp
 
 try:
     import dask.array
@@ -29,6 +31,9 @@ except ImportError as error:
 
 BLOCK_CELLS = 10_000
 _FAN_IN = 8
+POLL_SECONDS = 1.0
+GRACE_SECONDS = 60.0
+"""How long to wait for a worker to be restarted, once the last one has gone."""
 _UNASSIGNED = {
     **dict.fromkeys(["labels", "runners_up"], np.int32(-1)),
     **dict.fromkeys(["probabilities", "margins", "misfits"], np.float32(0)),
@@ -38,9 +43,7 @@ _UNASSIGNED = {
 @contextmanager
 def connect(address: str) -> Iterator[None]:
     """Make the scheduler at ``address`` the one that Dask arrays are computed on."""
-    with distributed.Client(address) as client:
-        if not client.nthreads():
-            warnings.warn(f"Waiting for workers to join {address}.", stacklevel=2)
+    with distributed.Client(address):
         try:
             yield
         except distributed.KilledWorker as error:
@@ -49,19 +52,20 @@ def connect(address: str) -> Iterator[None]:
             raise OSError(f"Lost the scheduler at {address}. Repeat the command.") from error
 
 
-def lazy_array(path: Path, element: str, matrix: Any) -> Any:
-    """A stored matrix as a Dask array. Workers must see the file under the same path."""
+def lazy_array(origin: Origin, matrix: Any) -> Any:
+    """A stored matrix as a Dask array. Workers must see the same file under the same path."""
     num_cells, num_genes = shape = stores.shape_of(matrix)
     by_gene = matrix.attrs.get("encoding-type") == "csc_matrix"
     if by_gene:
         sizes = -1, max(BLOCK_CELLS * num_genes // max(num_cells, 1), 1)
     else:
         sizes = BLOCK_CELLS // 5 if hasattr(matrix, "shape") else BLOCK_CELLS, -1
+    name = f"counts-{uuid.uuid4().hex}"
     return dask.array.map_blocks(
-        partial(_read_block, path, element, by_gene),
+        partial(_read_block, origin.path, origin.stamp, name, origin.element, by_gene),
         chunks=dask.array.core.normalize_chunks(sizes, shape),
         meta=sp.csr_matrix((0, 0), dtype=np.float32),
-        name=f"counts-{uuid.uuid4().hex}",
+        name=name,
     )
 
 
@@ -89,6 +93,7 @@ class _Workers:
 
     def __init__(self, client: Any, blocks: list[Any], array: Any) -> None:
         self._client = client
+        self._had_workers = bool(client.nthreads())
         self._num_genes = array.shape[1]
         edges = np.cumsum([0, *array.chunks[0]])
         # Small blocks are joined, since every task builds the model's tables anew.
@@ -101,6 +106,26 @@ class _Workers:
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._client.submit(function, *arguments, pure=False)
 
+    def _gather(self, tasks: list[Any]) -> list[Any]:
+        """The tasks' results. Dask itself would wait for ever once its last worker has died."""
+        alone_since = None
+        while True:
+            try:
+                distributed.wait(tasks, timeout=POLL_SECONDS)
+            except TimeoutError:
+                if self._client.nthreads():
+                    self._had_workers, alone_since = True, None
+                elif alone_since is None:
+                    alone_since = time.monotonic()
+                    warnings.warn("Dask has no workers. Waiting for one to join.", stacklevel=2)
+                elif self._had_workers and time.monotonic() - alone_since > GRACE_SECONDS:
+                    raise OSError(
+                        "The last Dask worker has died. Start one, and run again."
+                    ) from None
+            else:
+                self._had_workers = True
+                return self._client.gather(tasks)
+
     def _divide(self, cells: np.ndarray) -> Iterator[tuple[Any, int, slice]]:
         """Each block that holds some of the ascending ``cells``, its first cell, and which."""
         spans = pairwise(np.searchsorted(cells, self._edges))
@@ -110,12 +135,12 @@ class _Workers:
 
     def depths(self, weights: np.ndarray) -> np.ndarray:
         tasks = [self._submit(_depths, block, weights) for block in self.blocks]
-        return np.concatenate(self._client.gather(tasks))
+        return np.concatenate(self._gather(tasks))
 
     def fetch(self, cells: np.ndarray) -> tuple[np.ndarray, ...]:
         wanted, order = np.unique(cells, return_inverse=True)
         tasks = [self._submit(_fetch, b, wanted[s] - first) for b, first, s in self._divide(wanted)]
-        values, genes, sizes = map(np.concatenate, zip(*self._client.gather(tasks), strict=True))
+        values, genes, sizes = map(np.concatenate, zip(*self._gather(tasks), strict=True))
         offsets = np.cumsum(np.append(0, sizes)).astype(np.min_scalar_type(-len(genes) - 1))
         rows = sp.csr_array((values, genes, offsets), shape=(len(wanted), self._num_genes))[order]
         return rows.data, rows.indices, rows.indptr
@@ -129,7 +154,7 @@ class _Workers:
             tasks = [
                 self._submit(_add, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)
             ]
-        return tasks[0].result().toarray()
+        return self._gather(tasks)[0].toarray()
 
     def assign(
         self, model: _core.Model, depths: np.ndarray, batches: np.ndarray, with_misfits: bool
@@ -142,7 +167,7 @@ class _Workers:
             known = depths[own], batches[own] if len(batches) else batches
             local = (own - first).astype(np.int32)
             tasks.append(self._submit(_assign, block, local, shared, *known, with_misfits))
-        parts = self._client.gather(tasks)
+        parts = self._gather(tasks)
         result = {name: np.full(len(depths), blank) for name, blank in _UNASSIGNED.items()}
         for name, column in result.items():
             column[cells] = np.concatenate([column[:0], *(part[name] for part in parts)])
@@ -152,9 +177,22 @@ class _Workers:
 # These run on the workers, one thread each: Dask runs as many at once as a worker has threads.
 
 
-def _read_block(path: Path, element: str, by_gene: bool, block_info: Any) -> sp.csr_matrix:
+@lru_cache(maxsize=8)
+def _check_same_file(path: Path, expected: Stamp, run: str) -> None:
+    """Once for each ``run``, since a Zarr store may have many files."""
     if not path.exists():
         raise InputError(f"A worker cannot see {path}. Put it on a shared file system.")
+    if stamp(path) != expected:
+        raise InputError(
+            f"A worker has another version of {path}: its size or time differs. Put it on a "
+            "shared file system, or copy it again with its times kept (cp -p, rsync -a)."
+        )
+
+
+def _read_block(
+    path: Path, expected: Stamp, run: str, element: str, by_gene: bool, block_info: Any
+) -> sp.csr_matrix:
+    _check_same_file(path, expected, run)
     cells, genes = block_info[None]["array-location"]
     with limits.reading(path), stores.open_store(path) as store:
         matrix = store[element]
