@@ -20,7 +20,7 @@ from common import print_table
 from neurocensus.cells import checkpoint, clustering, runs
 from neurocensus.cells.storage.distributed import _Workers
 
-KINDS = {"fetch": "Samples", "tally": "Sums", "assign": "Models and labels", "depths": "Depths"}
+KINDS = {"fetch": "Samples", "tally": "Sums", "e_step": "Models and labels", "depths": "Depths"}
 TARGET_CELLS = 100_000_000
 
 
@@ -39,14 +39,14 @@ class Meter:
 
         TCP.write = counted
         checkpoint.save = lambda *_: self.rounds.append(Counter())
-        for operation in KINDS:
+        for operation in ("fetch", "run"):
             self._watch(operation)
 
     def _watch(self, operation: str) -> None:
         method = getattr(_Workers, operation)
 
         def watched(*arguments: Any) -> Any:
-            self.kind = KINDS[operation]
+            self.kind = KINDS[arguments[1] if operation == "run" else operation]
             return method(*arguments)
 
         setattr(_Workers, operation, watched)

@@ -9,7 +9,6 @@
 
 #include "neurocensus/counts.hpp"
 #include "neurocensus/execution.hpp"
-#include "neurocensus/model.hpp"
 
 namespace neurocensus::bindings {
 
@@ -30,9 +29,6 @@ ArrayView borrow(const py::array& array);
 
 /// An execution that Ctrl-C interrupts.
 Execution interruptible();
-
-/// A dict with an array for each member.
-py::dict to_python(Assignment cells);
 
 /// Hands a vector to NumPy without copying it. An empty `shape` means one dimension.
 template <class T>

@@ -39,6 +39,14 @@ Model make_model(const py::dict& fields) {
   return model;
 }
 
+py::dict to_python(Assignment cells) {
+  return py::dict("labels"_a = to_array(std::move(cells.labels)),
+                  "runners_up"_a = to_array(std::move(cells.runners_up)),
+                  "probabilities"_a = to_array(std::move(cells.probabilities)),
+                  "margins"_a = to_array(std::move(cells.margins)),
+                  "misfits"_a = to_array(std::move(cells.misfits)));
+}
+
 py::dict to_python(const Tree& tree) {
   std::vector<double> joins;
   for (const Join& join : tree.joins) {
@@ -78,7 +86,7 @@ std::map<std::string, std::vector<T>> to_arrays(const std::map<std::string, Arra
 py::dict run_cluster(const CountSource& source, const Design& design, const ClusterOptions& options,
                      const Execution& execution) {
   Clustering result = without_gil([&] { return cluster(source, design, options, execution); });
-  return py::dict("cells"_a = bindings::to_python(std::move(result.cells)),
+  return py::dict("cells"_a = to_python(std::move(result.cells)),
                   "model"_a = std::move(result.model), "tree"_a = to_python(result.tree),
                   "types"_a = to_array(result.types), "isolation"_a = to_array(result.isolation),
                   "gene_gains"_a = to_array(result.gene_gains),
@@ -149,7 +157,7 @@ void bind_mixture(py::module_& module) {
       "assign",
       [](const CountSource& source, const Model& model, const Array<std::int32_t>& batches,
          const Execution& execution) {
-        return bindings::to_python(
+        return to_python(
             without_gil([&] { return assign(source, model, to_vector(batches), execution); }));
       },
       "source"_a, "model"_a, "batches"_a, "execution"_a);

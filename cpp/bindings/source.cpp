@@ -9,9 +9,65 @@ namespace {
 
 using py::literals::operator""_a;
 
-py::tuple as_tuple(Sample sample) {
+py::tuple as_tuple(SparseRows sample) {
   return py::make_tuple(to_array(std::move(sample.values)), to_array(std::move(sample.genes)),
                         to_array(std::move(sample.offsets)));
+}
+
+py::dict as_dict(Arrays arrays) {
+  py::dict result;
+  for (auto& [name, values] : arrays) {
+    result[name.c_str()] =
+        std::visit([](auto& typed) -> py::array { return to_array(std::move(typed)); }, values);
+  }
+  return result;
+}
+
+template <std::size_t Index = 0>
+Values as_values(const py::array& array) {
+  using T = typename std::variant_alternative_t<Index, Values>::value_type;
+  if (array.dtype().equal(py::dtype::of<T>())) return cast_to_vector<T>(array);
+  if constexpr (Index + 1 < std::variant_size_v<Values>) return as_values<Index + 1>(array);
+  throw py::type_error("A pass takes signed integers and floats, of 32 or 64 bits.");
+}
+
+Arrays as_arrays(const py::dict& arrays) {
+  Arrays result;
+  for (const auto& [name, array] : arrays) {
+    result[name.cast<std::string>()] = as_values(array.cast<py::array>());
+  }
+  return result;
+}
+
+/// The sums that are not zero, as CSR with a row for each group, and each group's number of sums.
+py::tuple as_tuple(const GroupSums& sums) {
+  std::vector<double> values;
+  std::vector<std::int32_t> places;
+  std::vector<std::int64_t> offsets{0};
+  std::vector<std::int64_t> widths;
+  for (const auto& group : sums) {
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      if (group[i] == 0) continue;
+      values.push_back(group[i]);
+      places.push_back(static_cast<std::int32_t>(i));
+    }
+    offsets.push_back(static_cast<std::int64_t>(values.size()));
+    widths.push_back(static_cast<std::int64_t>(group.size()));
+  }
+  return py::make_tuple(to_array(std::move(values)), to_array(std::move(places)),
+                        to_array(std::move(offsets)), to_array(std::move(widths)));
+}
+
+void add_tuple(GroupSums& sums, const py::tuple& terms) {
+  const auto values = cast_to_vector<double>(terms[0]);
+  const auto places = cast_to_vector<std::int32_t>(terms[1]);
+  const auto offsets = cast_to_vector<std::int64_t>(terms[2]);
+  const auto widths = cast_to_vector<std::size_t>(terms[3]);
+  sums.resize(std::max(sums.size(), widths.size()));
+  for (std::size_t k = 0; k < widths.size(); ++k) {
+    sums[k].resize(std::max(sums[k].size(), widths[k]));
+    for (auto i = offsets[k]; i < offsets[k + 1]; ++i) sums[k].at(places[i]) += values[i];
+  }
 }
 
 /// A source whose operations are methods of a Python object, named and shaped as on `Source`.
@@ -24,43 +80,23 @@ class PythonSource final : public CountSource {
   [[nodiscard]] std::int64_t num_genes() const override { return num_genes_; }
   [[nodiscard]] bool is_remote() const override { return true; }
 
-  [[nodiscard]] std::vector<float> depths(const std::vector<float>& weights,
-                                          const Execution& /*execution*/) const override {
-    const py::gil_scoped_acquire acquire;
-    return cast_to_vector<float>(backend_.attr("depths")(to_array(weights)));
-  }
-
-  [[nodiscard]] Sample fetch(const std::vector<std::int64_t>& cells,
-                             const Execution& /*execution*/) const override {
+  [[nodiscard]] SparseRows fetch(const std::vector<std::int64_t>& cells,
+                                 const Execution& /*execution*/) const override {
+    if (cells.empty()) return {num_genes_, {0}, {}, {}};
     const py::gil_scoped_acquire acquire;
     const py::tuple parts = backend_.attr("fetch")(to_array(cells));
     return {num_genes_, cast_to_vector<std::int64_t>(parts[2]),
             cast_to_vector<std::int32_t>(parts[1]), cast_to_vector<float>(parts[0])};
   }
 
-  void tally(const std::vector<Move>& moves, std::vector<GeneSums>& sums,
-             const Execution& /*execution*/) const override {
+  Arrays run(const Pass& pass, const CellList& cells, const Arrays& inputs, GroupSums& sums,
+             const Execution& execution) const override {
+    if (cells.empty()) return CountSource::run(pass, cells, inputs, sums, execution);
     const py::gil_scoped_acquire acquire;
-    const auto changes = backend_.attr("tally")(to_array(moves), sums.size()).cast<Array<double>>();
-    for (std::size_t k = 0; k < sums.size(); ++k) {
-      sums[k].resize(2 * num_genes_);
-      std::transform(sums[k].begin(), sums[k].end(), changes.data(k), sums[k].begin(),
-                     std::plus<>());
-    }
-  }
-
-  [[nodiscard]] Assignment assign(const Model& model, const Cells& cells, bool with_misfits,
-                                  const Execution& /*execution*/) const override {
-    const py::gil_scoped_acquire acquire;
-    const py::dict columns = backend_.attr("assign")(model, to_array(cells.depths),
-                                                     to_array(cells.batches), with_misfits);
-    Assignment result;
-    result.labels = cast_to_vector<std::int32_t>(columns["labels"]);
-    result.runners_up = cast_to_vector<std::int32_t>(columns["runners_up"]);
-    result.probabilities = cast_to_vector<float>(columns["probabilities"]);
-    result.margins = cast_to_vector<float>(columns["margins"]);
-    result.misfits = cast_to_vector<float>(columns["misfits"]);
-    return result;
+    const py::tuple result =
+        backend_.attr("run")(pass.name(), as_dict(pass.tables()), to_array(cells), as_dict(inputs));
+    add_tuple(sums, result[1]);
+    return as_arrays(result[0]);
   }
 
  private:
@@ -74,31 +110,31 @@ FileArray file_array(const std::filesystem::path& path, const py::dtype& dtype,
   return {path, borrow(py::array(dtype, 0)).type, chunk_length, to_vector(chunk_starts)};
 }
 
-py::array_t<double> tally(const CountSource& source, const Array<Move>& moves,
-                          std::int32_t num_groups, const Execution& execution) {
-  const auto list = to_vector(moves);
-  std::vector<GeneSums> sums(num_groups);
-  without_gil([&] { source.tally(list, sums, execution); });
-  py::array_t<double> table({static_cast<std::int64_t>(num_groups), 2 * source.num_genes()});
-  for (std::int32_t k = 0; k < num_groups; ++k) {
-    std::copy(sums[k].begin(), sums[k].end(), table.mutable_data() + k * table.shape(1));
-  }
-  return table;
+py::tuple run(const CountSource& source, const Pass& pass, const Array<std::int64_t>& cells,
+              const py::dict& inputs, const Execution& execution) {
+  const Arrays arrays = as_arrays(inputs);
+  GroupSums sums;
+  Arrays outputs =
+      without_gil([&] { return source.run(pass, to_vector(cells), arrays, sums, execution); });
+  return py::make_tuple(as_dict(std::move(outputs)), as_tuple(sums));
+}
+
+std::unique_ptr<Pass> make_pass(const std::string& name, const py::dict& tables) {
+  return std::make_unique<Pass>(name, as_arrays(tables));
 }
 
 }  // namespace
 
-py::dict to_python(Assignment cells) {
-  return py::dict("labels"_a = to_array(std::move(cells.labels)),
-                  "runners_up"_a = to_array(std::move(cells.runners_up)),
-                  "probabilities"_a = to_array(std::move(cells.probabilities)),
-                  "margins"_a = to_array(std::move(cells.margins)),
-                  "misfits"_a = to_array(std::move(cells.misfits)));
-}
-
 void bind_source(py::module_& module) {
-  PYBIND11_NUMPY_DTYPE(Move, cell, from, to, depth);
-  module.def("move_dtype", [] { return py::dtype::of<Move>(); });
+  py::class_<Pass>(module, "Pass")
+      .def(py::init(&make_pass), "name"_a, "tables"_a)
+      .def(py::pickle(
+          [](const Pass& pass) -> py::tuple {
+            return py::make_tuple(pass.name(), as_dict(pass.tables()));
+          },
+          [](const py::tuple& state) {
+            return make_pass(state[0].cast<std::string>(), state[1]);
+          }));
   py::class_<FileArray>(module, "FileArray")
       .def(py::init(&file_array), "path"_a, "dtype"_a, "chunk_length"_a, "chunk_starts"_a);
   py::class_<CountSource>(module, "Source")
@@ -140,16 +176,7 @@ void bind_source(py::module_& module) {
             return as_tuple(without_gil([&] { return source.fetch(to_vector(cells), execution); }));
           },
           "cells"_a, "execution"_a)
-      .def("tally", &tally, "moves"_a, "num_groups"_a, "execution"_a)
-      .def(
-          "assign",
-          [](const CountSource& source, const Model& model, const Array<float>& depths,
-             const Array<std::int32_t>& batches, bool with_misfits, const Execution& execution) {
-            const Cells cells{to_vector(depths), to_vector(batches)};
-            return to_python(
-                without_gil([&] { return source.assign(model, cells, with_misfits, execution); }));
-          },
-          "model"_a, "depths"_a, "batches"_a, "with_misfits"_a, "execution"_a);
+      .def("run", &run, "work"_a, "cells"_a, "inputs"_a, "execution"_a);
 }
 
 }  // namespace neurocensus::bindings

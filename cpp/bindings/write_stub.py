@@ -26,9 +26,7 @@ def run(*arguments: str | Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        # A structured dtype has no name in Python; the annotation that holds it is rewritten.
-        run("pybind11_stubgen", "neurocensus._core", "--exit-code", "-o", folder,
-            "--ignore-invalid-expressions=neurocensus::Move")  # fmt: skip
+        run("pybind11_stubgen", "neurocensus._core", "--exit-code", "-o", folder)
         text = Path(folder, "neurocensus/_core.pyi").read_text(encoding="utf-8")
     for pattern, replacement in REWRITES.items():
         text = re.sub(pattern, replacement, text)

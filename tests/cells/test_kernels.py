@@ -28,6 +28,22 @@ def source_of(counts):
     return _core.Source.memory(borrow(sp.csr_array(counts)))
 
 
+def tally(counts, depths, groups, execution):
+    inputs = {"depths": depths.astype("f4"), "groups": groups.astype("i4")}
+    work, cells = _core.Pass("tally", {}), np.arange(len(counts))
+    _, (*sums, widths) = source_of(counts).run(work, cells, inputs, execution)
+    return sp.csr_array(tuple(sums), shape=(len(widths), 2 * counts.shape[1])).toarray()
+
+
+def e_step(counts, model, depths, batches, with_misfits, execution):
+    inputs = {"depths": depths.astype("f4"), "batches": batches.astype("i4")}
+    numbers = np.array([model["typical_depth"], model["rescale"], with_misfits])
+    tables = {name: value for name, value in model.items() if isinstance(value, np.ndarray)}
+    tables |= {"genes": model["genes"].astype("i4"), "numbers": numbers, **inputs}
+    work, cells = _core.Pass("e_step", tables), np.arange(len(counts))
+    return source_of(counts).run(work, cells, inputs, execution)[0]
+
+
 def random_counts(rng, num_cells, num_genes, fractional=False):
     counts = rng.poisson(rng.lognormal(0, 2, num_genes), (num_cells, num_genes))
     scale = rng.uniform(0.5, 1, counts.shape) if fractional else 1
@@ -68,14 +84,13 @@ def test_depths_are_weighted_totals(seed, num_genes, fractional, execution):
 def test_tally_adds_and_removes_cells(seed, num_genes, fractional, execution):
     rng = np.random.default_rng(seed)
     counts = random_counts(rng, 2500 if num_genes < 20 else 60, num_genes, fractional)
-    moves = np.zeros(len(counts), _core.move_dtype())
-    moves["cell"], moves["depth"] = np.arange(len(counts)), rng.uniform(500, 5000, len(counts))
-    moves["from"], moves["to"] = rng.integers(-1, 2, (2, len(counts)))
-    signs = np.array([1.0 * (moves["to"] == k) - (moves["from"] == k) for k in range(3)])
-    sums = source_of(counts).tally(moves, 3, execution)
+    depths = rng.uniform(500, 5000, len(counts)).astype("f4")
+    groups = rng.integers(-1, 2, (len(counts), 2))
+    signs = np.array([1.0 * (groups[:, 1] == k) - (groups[:, 0] == k) for k in range(2)])
+    sums = tally(counts, depths, groups, execution)
     assert_allclose(sums[:, ::2], signs @ counts, atol=2e-3 if fractional else 0)
-    assert_allclose(sums[:, 1::2], signs / moves["depth"] @ (counts * (counts - 1)), atol=1e-4)
-    assert_array_equal(sums, source_of(counts).tally(moves[::-1], 3, execution))
+    assert_allclose(sums[:, 1::2], signs / depths @ (counts * (counts - 1)), atol=1e-4)
+    assert_array_equal(sums, tally(counts[::-1], depths[::-1], groups[::-1], execution))
 
 
 @given(seeds, gene_counts, executions)
@@ -94,7 +109,7 @@ def test_assignment_follows_the_likelihood(
     rng = np.random.default_rng(seed)
     model = random_model(rng, num_clusters, num_genes, num_batches, rescale, spread=0.15)
     counts, depths, batches = cells_from(rng, model, 40)
-    found = source_of(counts).assign(_core.Model(model), depths, batches, False, execution)
+    found = e_step(counts, model, depths, batches, False, execution)
 
     scores = reference.log_likelihoods(counts, model, depths, batches)
     best, second = np.sort(scores, axis=1).T[[-1, -2]]
@@ -113,7 +128,7 @@ def test_screening_many_clusters_keeps_the_best(seed, num_clusters, spread, exec
     rng = np.random.default_rng(seed)
     model = random_model(rng, num_clusters, 300, num_batches=2, spread=spread)
     counts, depths, batches = cells_from(rng, model, 60)
-    found = source_of(counts).assign(_core.Model(model), depths, batches, False, execution)
+    found = e_step(counts, model, depths, batches, False, execution)
     scores = reference.log_likelihoods(counts, model, depths, batches)
     chosen = scores[np.arange(len(counts)), found["labels"]]
     assert_allclose(chosen, scores.max(axis=1), rtol=0, atol=0.05)
@@ -126,7 +141,7 @@ def test_misfit_is_excess_deviance(seed, num_genes, num_batches, execution):
     model = random_model(rng, 3, num_genes, num_batches)
     counts, depths, batches = cells_from(rng, model, 30)
     counts += 60 * (rng.random(counts.shape) < 0.05)
-    found = source_of(counts).assign(_core.Model(model), depths, batches, True, execution)
+    found = e_step(counts, model, depths, batches, True, execution)
     expected = reference.misfits(counts, model, depths, batches, found["labels"])
     assert_allclose(found["misfits"], expected, rtol=1e-3, atol=1e-3)
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <vector>
 
 namespace neurocensus {
 
@@ -33,6 +34,9 @@ struct ArrayView {
   template <class Container, class = typename Container::value_type>
   ArrayView(const Container& container)  // NOLINT(google-explicit-constructor)
       : ArrayView(container.data(), static_cast<std::int64_t>(container.size())) {}
+  /// A temporary would be gone before the view is used.
+  template <class Container, class = typename Container::value_type>
+  ArrayView(const Container&&) = delete;
 
  private:
   template <class T>
@@ -65,6 +69,32 @@ struct CountsView {
   ArrayView values;
   ArrayView indices;
   ArrayView offsets;
+};
+
+/// One cell's non-zero counts, borrowed.
+struct Row {
+  const std::int32_t* genes = nullptr;
+  const float* values = nullptr;
+  std::int64_t size = 0;
+};
+
+/// Some cells' counts, owned, as CSR.
+struct SparseRows {
+  std::int64_t num_genes = 0;
+  std::vector<std::int64_t> offsets{0};
+  std::vector<std::int32_t> genes;
+  std::vector<float> values;
+
+  [[nodiscard]] std::int64_t num_cells() const {
+    return static_cast<std::int64_t>(offsets.size()) - 1;
+  }
+  [[nodiscard]] Row row(std::int64_t i) const {
+    return {genes.data() + offsets[i], values.data() + offsets[i], offsets[i + 1] - offsets[i]};
+  }
+  [[nodiscard]] CountsView view() const& {
+    return {num_cells(), num_genes, Layout::csr, values, genes, offsets};
+  }
+  void view() const&& = delete;
 };
 
 }  // namespace neurocensus

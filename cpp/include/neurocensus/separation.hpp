@@ -4,16 +4,10 @@
 #include <vector>
 
 #include "neurocensus/execution.hpp"
+#include "neurocensus/model.hpp"
 #include "neurocensus/source.hpp"
 
 namespace neurocensus {
-
-/// Which counts to use, and how they were collected. An empty vector means all, or none.
-struct Design {
-  std::vector<std::uint8_t> gene_mask;  ///< Non-zero for each gene to use.
-  std::vector<std::uint8_t> cell_mask;  ///< Non-zero for each cell to use.
-  std::vector<std::int32_t> batches;    ///< Each cell's batch, numbered from 0.
-};
 
 struct SeparationOptions {
   /// Nearest groups with which each is compared. Time grows in step with it.

@@ -2,50 +2,85 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <variant>
 #include <vector>
 
 #include "neurocensus/counts.hpp"
 #include "neurocensus/execution.hpp"
-#include "neurocensus/model.hpp"
 
 namespace neurocensus {
 
-/// Some cells' counts, as sorted CSR without zeros.
-struct Sample {
-  std::int64_t num_genes = 0;
-  std::vector<std::int64_t> offsets{0};
-  std::vector<std::int32_t> genes;
-  std::vector<float> values;
+using CellList = std::vector<std::int64_t>;
 
-  [[nodiscard]] std::int64_t num_cells() const {
-    return static_cast<std::int64_t>(offsets.size()) - 1;
+/// Which counts to use, and how they were collected. An empty vector means all, or none.
+struct Design {
+  std::vector<std::uint8_t> gene_mask;  ///< Non-zero for each gene to use.
+  std::vector<std::uint8_t> cell_mask;  ///< Non-zero for each cell to use.
+  std::vector<std::int32_t> batches;    ///< Each cell's batch, numbered from 0.
+};
+
+using Values = std::variant<std::vector<std::int32_t>, std::vector<std::int64_t>,
+                            std::vector<float>, std::vector<double>>;
+
+/// Plain named arrays, which can travel to another machine.
+struct Arrays : std::map<std::string, Values> {
+  using map::map;
+
+  template <class T>
+  [[nodiscard]] const std::vector<T>& get(const std::string& name) const {
+    return std::get<std::vector<T>>(at(name));
+  }
+  template <class T>
+  [[nodiscard]] std::vector<T> take(const std::string& name) {
+    return std::move(std::get<std::vector<T>>(at(name)));
+  }
+  /// Stores the values, and returns them in their new place.
+  template <class T>
+  std::vector<T>& put(const std::string& name, std::vector<T> values) {
+    return (*this)[name].template emplace<std::vector<T>>(std::move(values));
   }
 };
 
-/// What the model needs to know of each cell besides its counts.
-struct Cells {
-  std::vector<float> depths;          ///< A cell of depth 0 is passed over.
-  std::vector<std::int32_t> batches;  ///< Empty without batches; -1 for an average batch.
+/// A vector of sums for each group of cells; empty for a group that nothing was added to. Terms are
+/// rounded to a fixed binary place, so that sums are exact and their order is immaterial.
+using GroupSums = std::vector<std::vector<double>>;
+
+class PassCells;
+class Runner;
+
+/// Work that an algorithm wants done on the counts of some cells, wherever they are kept.
+class Pass {
+ public:
+  /// Returns the outputs for some cells, and adds to their sums. Many threads may call it at once.
+  using Work = std::function<Arrays(const PassCells&)>;
+  struct Kind {
+    const char* name;
+    Work (*prepare)(const Arrays& tables, const Runner& runner);  ///< Work may borrow `tables`.
+  };
+
+  Pass(const Kind& kind, Arrays tables) : kind_(kind), tables_(std::move(tables)) {}
+  /// The same pass again, in another process that has this version of the library.
+  Pass(const std::string& name, Arrays tables);
+
+  [[nodiscard]] std::string name() const { return kind_.name; }
+  [[nodiscard]] const Arrays& tables() const { return tables_; }
+  /// The first call prepares the work, which later ones share.
+  [[nodiscard]] const Work& work(const Runner& runner) const;
+
+ private:
+  Kind kind_;
+  Arrays tables_;
+  mutable std::mutex preparing_;
+  mutable Work work_;
 };
 
-/// A cell leaving one group and joining another. Either may be `unassigned`.
-struct Move {
-  std::int64_t cell;
-  std::int32_t from;
-  std::int32_t to;
-  float depth;
-};
-
-/// For each gene in turn, a group's sum of counts x and its sum of x (x - 1)/depth.
-///
-/// Terms are rounded to a fixed binary place, so that sums are exact and their order is immaterial.
-using GeneSums = std::vector<double>;
-
-/// Counts, wherever they are kept. The algorithms reach them through these operations alone.
-///
-/// Over blocks of cells the results concatenate or add up, so a distributed source applies
-/// `memory_source` to each block and combines what comes back.
+/// Counts, wherever they are kept. The algorithms reach them through `fetch` and `run` alone.
 class CountSource {
  public:
   CountSource() = default;
@@ -60,21 +95,21 @@ class CountSource {
   /// source is called from the caller's thread only; any other, from several threads at once.
   [[nodiscard]] virtual bool is_remote() const { return false; }
 
+  /// The counts of `cells`, in that order, by increasing gene and without zeros.
+  [[nodiscard]] virtual SparseRows fetch(const CellList& cells,
+                                         const Execution& execution) const = 0;
+
+  /// Runs a pass over `cells`, which ascend. Each of `inputs` has equally many values for every one
+  /// of them, in their order. Adds to `sums`, and returns the outputs.
+  ///
+  /// Over blocks of cells the outputs concatenate and the sums add up. Unless overridden, this
+  /// fetches one block after another.
+  virtual Arrays run(const Pass& pass, const CellList& cells, const Arrays& inputs, GroupSums& sums,
+                     const Execution& execution) const;
+
   /// Each cell's weighted total. This reads, and so checks, every count.
-  [[nodiscard]] virtual std::vector<float> depths(const std::vector<float>& weights,
-                                                  const Execution& execution) const = 0;
-
-  /// The counts of `cells`, in that order.
-  [[nodiscard]] virtual Sample fetch(const std::vector<std::int64_t>& cells,
-                                     const Execution& execution) const = 0;
-
-  /// Updates each group's sums for `moves`, which ascend by cell.
-  virtual void tally(const std::vector<Move>& moves, std::vector<GeneSums>& sums,
-                     const Execution& execution) const = 0;
-
-  /// Each cell's best cluster. Misfits are measured only if `with_misfits`.
-  [[nodiscard]] virtual Assignment assign(const Model& model, const Cells& cells, bool with_misfits,
-                                          const Execution& execution) const = 0;
+  [[nodiscard]] std::vector<float> depths(const std::vector<float>& weights,
+                                          const Execution& execution) const;
 };
 
 /// Counts in memory, which must outlive the source. CSC is transposed into a copy.
@@ -99,7 +134,7 @@ struct CountsFile {
   FileArray indices;
 };
 
-/// Counts that are read a cell at a time, as they are needed.
+/// Counts that are read as they are needed. The files stay open, so they may be moved meanwhile.
 [[nodiscard]] std::unique_ptr<CountSource> file_source(CountsFile file);
 
 }  // namespace neurocensus

@@ -3,7 +3,7 @@
 #include <limits>
 #include <utility>
 
-#include "embedding/sparse.hpp"
+#include "counts/scaled.hpp"
 #include "neurocensus/factors.hpp"
 
 namespace neurocensus {
@@ -15,7 +15,7 @@ template <class Value, class Visit>
 void visit_ranks(std::vector<std::pair<Value, std::int32_t>>& pairs, std::int64_t total,
                  const Visit& visit) {
   std::sort(pairs.begin(), pairs.end());
-  const std::int64_t size = embedding::length(pairs);
+  const std::int64_t size = length(pairs);
   for (std::int64_t first = 0, last = 0; first < size; first = last) {
     while (last < size && pairs[last].first == pairs[first].first) ++last;
     const double rank = static_cast<double>(first + last + total - 2 * size) / 2;
@@ -27,7 +27,6 @@ void visit_ranks(std::vector<std::pair<Value, std::int32_t>>& pairs, std::int64_
 
 std::vector<double> rank_correlations(const CellBlock& cells, const std::vector<double>& values,
                                       const Execution& execution) {
-  using namespace embedding;
   const auto& [counts, depths, groups] = cells;
   const std::int64_t size = counts.num_cells;
   check_depths(depths, size);
@@ -45,7 +44,7 @@ std::vector<double> rank_correlations(const CellBlock& cells, const std::vector<
 
   const Runner runner(execution);
   const SparseRows by_gene =
-      transform_cells(RowReader(counts), sequence(size), depths, unchanged, runner).transposed();
+      transposed(transform_cells(MemorySource(counts), sequence(size), depths, unchanged, runner));
   std::vector<double> result(counts.num_genes, std::numeric_limits<double>::quiet_NaN());
   runner.for_each(counts.num_genes, [&](std::int64_t gene, int) {
     const Row row = by_gene.row(gene);

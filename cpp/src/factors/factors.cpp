@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "embedding/components.hpp"
+#include "factors/principal.hpp"
 #include "factors/regression.hpp"
 #include "runtime/math.hpp"
 
@@ -13,7 +13,6 @@ namespace neurocensus {
 namespace factors {
 namespace {
 
-using namespace embedding;  // NOLINT(google-build-using-namespace)
 using Eigen::MatrixXd;
 
 constexpr int max_factors = 100;
@@ -82,7 +81,7 @@ class Fit {
         groups_(required_groups(cells)),
         grouping_(groups_, 1 + std::int64_t{*std::max_element(groups_.begin(), groups_.end())}),
         model_{options, cells.counts.num_genes, grouping_.num_groups(), {}, {}} {
-    const RowReader reader(cells.counts);
+    const MemorySource reader(cells.counts);
     start_factors(reader, cells.depths);
     by_cell_ = transform_cells(reader, grouping_.items, cells.depths, unchanged, runner);
     lay_out_cells();
@@ -123,12 +122,12 @@ class Fit {
   }
 
   /// Principal components of ln(x + r), which is ln(1 + x/r) and a constant.
-  void start_factors(const RowReader& reader, const std::vector<double>& depths) {
+  void start_factors(const MemorySource& reader, const std::vector<double>& depths) {
     const FactorOptions& options = model_.options;
     const auto logarithm = [&](double x) { return portable::log(1 + x / options.dispersion); };
-    const Components components =
-        principal_components(transform_cells(reader, grouping_.items, depths, logarithm, runner_),
-                             grouping_.offsets, options.num_factors, options.seed, runner_);
+    const PrincipalAxes components =
+        principal_axes(transform_cells(reader, grouping_.items, depths, logarithm, runner_),
+                       grouping_.offsets, options.num_factors, options.seed, runner_);
     const auto leading = [&](const std::vector<float>& table) {
       return Eigen::MatrixXf::Map(table.data(), components.width, length(table) / components.width)
           .topRows(options.num_factors)
@@ -152,8 +151,8 @@ class Fit {
         offsets_[places_.back()] = 0;
       }
     }
-    by_gene_ = by_cell_.transposed();
-    for (std::int32_t& cell : by_gene_.columns) cell = places_[cell];
+    by_gene_ = transposed(by_cell_);
+    for (std::int32_t& cell : by_gene_.genes) cell = places_[cell];
   }
 
   void start_intercepts() {
@@ -247,15 +246,14 @@ class Fit {
 LatentFactors fit_factors(const CellBlock& cells, const FactorOptions& options,
                           const Execution& execution) {
   factors::check(options);
-  embedding::require(cells.counts.num_cells > 0 && cells.counts.num_genes > 0,
-                     "Latent factors need at least one cell and one gene.");
+  require(cells.counts.num_cells > 0 && cells.counts.num_genes > 0,
+          "Latent factors need at least one cell and one gene.");
   const Runner runner(execution);
   return factors::Fit(cells, options, runner).run();
 }
 
 std::vector<double> score_factors(const FactorModel& model, const CellBlock& cells,
                                   const Execution& execution) {
-  using namespace embedding;
   const FactorOptions& options = model.options;
   factors::check(options);
   const std::vector<std::int32_t> groups = factors::required_groups(cells);
@@ -277,7 +275,7 @@ std::vector<double> score_factors(const FactorModel& model, const CellBlock& cel
     fitter.improve(row, groups[cell], factors::scoring_steps, &result[cell * options.num_factors],
                    thread);
   };
-  for_cells(RowReader(cells.counts), sequence(cells.counts.num_cells), runner, score);
+  for_cells(MemorySource(cells.counts), sequence(cells.counts.num_cells), runner, score);
   return result;
 }
 

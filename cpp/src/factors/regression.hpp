@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "counts/rows.hpp"
 #include "kernels/factors.hpp"
+#include "neurocensus/counts.hpp"
 #include "neurocensus/factors.hpp"
 
 namespace neurocensus::factors {

@@ -4,14 +4,11 @@
 #include <cmath>
 #include <limits>
 
-#include "embedding/sparse.hpp"
+#include "counts/scaled.hpp"
 #include "runtime/math.hpp"
 
 namespace neurocensus {
 namespace {
-
-using embedding::length;
-using embedding::table_size;
 
 /// Without it a slight shift in an abundant gene, or a stray count in a tiny group, would outrank a
 /// gene that is switched on.
@@ -43,7 +40,7 @@ void GroupMoments::add(const CellBlock& block, const Execution& execution) {
     ++cells[group];
   };
   const auto logarithm = [](double x) { return portable::log(1 + x); };
-  embedding::for_groups(block, length(cells), num_genes, logarithm, Runner(execution), add_cell);
+  for_groups(block, length(cells), num_genes, logarithm, Runner(execution), add_cell);
 }
 
 MarkerEffects marker_effects(const GroupMoments& moments, const Execution& execution) {

@@ -4,8 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "counts/row_source.hpp"
-
 namespace neurocensus::paper {
 
 Columns::Columns(const Scaled& counts, const Runner& runner)
@@ -20,7 +18,7 @@ Columns::Columns(const Scaled& counts, const Runner& runner)
       std::int64_t* own = next[begin / step].data();
       for (auto cell = static_cast<std::int32_t>(begin); cell < end; ++cell) {
         runner.poll();
-        const Row row = row_of(counts.rows, cell);
+        const Row row = counts.rows.row(cell);
         for (std::int64_t i = 0; i < row.size; ++i) {
           if (row.values[i] > 0) body(own[row.genes[i]]++, Entry{row.values[i], cell});
         }

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "mixture/panel.hpp"
+#include "kernels/panel.hpp"
 #include "paper/columns.hpp"
 
 namespace neurocensus::paper {

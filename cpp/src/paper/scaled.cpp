@@ -6,7 +6,6 @@
 #include <stdexcept>
 #include <string>
 
-#include "counts/row_source.hpp"
 #include "kernels/dispatch.hpp"
 
 namespace neurocensus::paper {
@@ -20,7 +19,7 @@ constexpr std::int64_t cells_per_task = 128;
 void check_memory(const Dataset& data, const CellList& cells, std::int64_t max_memory,
                   const Runner& runner) {
   if (max_memory == 0) return;
-  const Sample some = data.counts->fetch(draw(cells, cells_per_fetch, 0, 0), runner.nested());
+  const SparseRows some = data.counts->fetch(draw(cells, cells_per_fetch, 0, 0), runner.nested());
   const double bytes = bytes_per_count * static_cast<double>(some.values.size()) *
                        static_cast<double>(cells.size()) / static_cast<double>(some.num_cells());
   if (bytes > static_cast<double>(max_memory)) {
@@ -32,7 +31,7 @@ void check_memory(const Dataset& data, const CellList& cells, std::int64_t max_m
 
 /// Calls `body(cell, gene, value, thread)` for each count, whose gene and value it may change.
 template <class Body>
-void for_each_count(Sample& rows, const Runner& runner, const Body& body) {
+void for_each_count(SparseRows& rows, const Runner& runner, const Body& body) {
   runner.for_ranges(rows.num_cells(), cells_per_task, [&](auto begin, auto end, int thread) {
     for (auto cell = begin; cell < end; ++cell) {
       for (auto i = rows.offsets[cell]; i < rows.offsets[cell + 1]; ++i) {
@@ -43,7 +42,7 @@ void for_each_count(Sample& rows, const Runner& runner, const Body& body) {
 }
 
 /// Scales each cell to the mean total, which it returns. Genes that are not in use become zero.
-double scale(Sample& rows, const Dataset& data, const Runner& runner) {
+double scale(SparseRows& rows, const Dataset& data, const Runner& runner) {
   std::vector<double> totals(rows.num_cells());
   runner.for_ranges(rows.num_cells(), cells_per_task, [&](auto begin, auto end, int) {
     for (auto cell = begin; cell < end; ++cell) {
@@ -65,7 +64,8 @@ double scale(Sample& rows, const Dataset& data, const Runner& runner) {
 }
 
 /// What each gene would gain if every cell had its own mean; minus infinity if it has no counts.
-std::vector<double> saturated_gains(Sample& rows, const LeastLosses& losses, const Runner& runner) {
+std::vector<double> saturated_gains(SparseRows& rows, const LeastLosses& losses,
+                                    const Runner& runner) {
   struct Tally {
     double sum = 0;
     std::int64_t loss = 0;
@@ -94,7 +94,7 @@ std::vector<double> saturated_gains(Sample& rows, const LeastLosses& losses, con
 }  // namespace
 
 Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runner)
-    : cells(data.used_cells()) {
+    : cells(data.used) {
   check_memory(data, cells, max_memory, runner);
   rows = data.counts->fetch(cells, runner.nested());
   mean_total = scale(rows, data, runner);
@@ -116,8 +116,8 @@ Scaled::Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runne
 void Scaled::move_cells(const std::vector<Transfer>& transfers, double* sums) const {
   constexpr std::int64_t line = 16;  // Entries in a cache line.
   for (std::size_t t = 0; t < transfers.size(); ++t) {
-    const Row row = row_of(rows, transfers[t].cell);
-    const Row next = row_of(rows, transfers[std::min(t + 1, transfers.size() - 1)].cell);
+    const Row row = rows.row(transfers[t].cell);
+    const Row next = rows.row(transfers[std::min(t + 1, transfers.size() - 1)].cell);
     const double sign = transfers[t].sign;
     std::int64_t i = 0;
     for (; i + line <= row.size; i += line) {

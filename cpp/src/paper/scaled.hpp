@@ -4,8 +4,9 @@
 #include <limits>
 #include <vector>
 
+#include "counts/dataset.hpp"
 #include "kernels/paper.hpp"
-#include "mixture/dataset.hpp"
+#include "neurocensus/model.hpp"
 #include "paper/losses.hpp"
 
 namespace neurocensus::paper {
@@ -26,7 +27,7 @@ struct Scaled {
   std::vector<double> gain_bounds;
   double mean_total = 0;
   LeastLosses least_losses;
-  Sample rows;  ///< Not in order within a row. A gene that is not in use leaves a stored zero.
+  SparseRows rows;  ///< Not in order within a row. A gene that is not in use leaves a stored zero.
 
   /// Throws if the counts would take more than `max_memory` bytes, unless that is 0.
   Scaled(const Dataset& data, std::int64_t max_memory, const Runner& runner);

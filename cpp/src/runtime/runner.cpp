@@ -7,9 +7,12 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/basics.hpp"
+
 #ifndef _WIN32
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
 #if defined(_WIN32) && defined(__x86_64__)
 #define NOMINMAX
@@ -33,6 +36,19 @@ void release_threads_before_fork() {
 }
 
 }  // namespace
+
+void require_memory(double bytes, std::int64_t count, const char* groups) {
+#ifdef _WIN32
+  const double memory = 1e12;  // Windows refuses an allocation that it cannot back.
+#else
+  const double memory =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+#endif
+  if (bytes <= memory) return;
+  throw std::invalid_argument(std::to_string(count) + " " + groups + " need about " +
+                              std::to_string(static_cast<std::int64_t>(bytes / 1e9) + 1) +
+                              " GB, more than this machine has. Use fewer, or fewer genes.");
+}
 
 std::vector<InstructionSet> supported_instruction_sets() {
   std::vector<InstructionSet> sets{InstructionSet::baseline};

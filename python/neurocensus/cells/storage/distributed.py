@@ -34,10 +34,10 @@ _FAN_IN = 8
 POLL_SECONDS = 1.0
 GRACE_SECONDS = 60.0
 """How long to wait for a worker to be restarted, once the last one has gone."""
-_UNASSIGNED = {
-    **dict.fromkeys(["labels", "runners_up"], np.int32(-1)),
-    **dict.fromkeys(["probabilities", "margins", "misfits"], np.float32(0)),
-}
+
+Arrays = dict[str, np.ndarray]
+#: Sums as a sparse matrix with a row for each group, and each group's number of sums.
+Sums = tuple[sp.csr_array, np.ndarray]
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def open_array(array: Any, memory: float, scratch: Path | None, stack: ExitStack
     except ValueError:
         computed = (block.compute(scheduler="synchronous") for block in blocks)
         return disk.unpack(computed, array.shape[1], memory, scratch, stack)
-    # Models are meant to travel with the tasks, so that a lost worker takes nothing with it.
+    # Tables are meant to travel with the tasks, so that a lost worker takes nothing with it.
     stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
     workers = _Workers(client, blocks, array)
     stack.callback(client.cancel, workers.blocks)
@@ -96,7 +96,7 @@ class _Workers:
         self._had_workers = bool(client.nthreads())
         self._num_genes = array.shape[1]
         edges = np.cumsum([0, *array.chunks[0]])
-        # Small blocks are joined, since every task builds the model's tables anew.
+        # Small blocks are joined, since every task has a fixed cost.
         firsts = np.unique(edges[:-1] // BLOCK_CELLS, return_index=True)[1]
         self._edges = np.append(edges[firsts], edges[-1])
         groups = pairwise([*firsts, len(blocks)])
@@ -133,10 +133,6 @@ class _Workers:
             if stop > start:
                 yield block, first, slice(start, stop)
 
-    def depths(self, weights: np.ndarray) -> np.ndarray:
-        tasks = [self._submit(_depths, block, weights) for block in self.blocks]
-        return np.concatenate(self._gather(tasks))
-
     def fetch(self, cells: np.ndarray) -> tuple[np.ndarray, ...]:
         wanted, order = np.unique(cells, return_inverse=True)
         tasks = [self._submit(_fetch, b, wanted[s] - first) for b, first, s in self._divide(wanted)]
@@ -145,33 +141,21 @@ class _Workers:
         rows = sp.csr_array((values, genes, offsets), shape=(len(wanted), self._num_genes))[order]
         return rows.data, rows.indices, rows.indptr
 
-    def tally(self, moves: np.ndarray, num_groups: int) -> np.ndarray:
-        tasks = [
-            self._submit(_tally, block, moves[span], first, num_groups)
-            for block, first, span in self._divide(moves["cell"])
-        ]
-        while len(tasks) > 1:
-            tasks = [
-                self._submit(_add, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)
-            ]
-        return self._gather(tasks)[0].toarray()
-
-    def assign(
-        self, model: _core.Model, depths: np.ndarray, batches: np.ndarray, with_misfits: bool
-    ) -> dict[str, np.ndarray]:
-        cells = np.flatnonzero(depths > 0)
-        shared = self._submit(_core.Model, model.fields())
+    def run(
+        self, name: str, tables: Arrays, cells: np.ndarray, inputs: Arrays
+    ) -> tuple[Arrays, tuple[np.ndarray, ...]]:
+        # Dask copies the pass to each worker once; there it keeps what it builds from its tables.
+        work = self._submit(_core.Pass, name, tables)
         tasks = []
         for block, first, span in self._divide(cells):
-            own = cells[span]
-            known = depths[own], batches[own] if len(batches) else batches
-            local = (own - first).astype(np.int32)
-            tasks.append(self._submit(_assign, block, local, shared, *known, with_misfits))
-        parts = self._gather(tasks)
-        result = {name: np.full(len(depths), blank) for name, blank in _UNASSIGNED.items()}
-        for name, column in result.items():
-            column[cells] = np.concatenate([column[:0], *(part[name] for part in parts)])
-        return result
+            own = {key: value.reshape(len(cells), -1)[span] for key, value in inputs.items()}
+            tasks.append(self._submit(_run, block, work, (cells[span] - first).astype("i4"), own))
+        while len(tasks) > 1:
+            tasks = [
+                self._submit(_join, *tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)
+            ]
+        outputs, (sums, widths) = self._gather(tasks)[0]
+        return outputs, (sums.data, sums.indices, sums.indptr, widths)
 
 
 # These run on the workers, one thread each: Dask runs as many at once as a worker has threads.
@@ -217,10 +201,6 @@ def _load(first: int, *parts: Any) -> sp.csr_array:
     return sp.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
 
 
-def _depths(block: sp.csr_array, weights: np.ndarray) -> np.ndarray:
-    return _open(block).depths(weights, execution(1))
-
-
 def _fetch(block: sp.csr_array, cells: np.ndarray) -> tuple[np.ndarray, ...]:
     """Values, genes and row sizes, in 16 bits where that loses nothing."""
     values, genes, offsets = _open(block).fetch(cells, execution(1))
@@ -229,23 +209,21 @@ def _fetch(block: sp.csr_array, cells: np.ndarray) -> tuple[np.ndarray, ...]:
     return values, genes.astype(np.min_scalar_type(block.shape[1])), np.diff(offsets)
 
 
-def _tally(block: sp.csr_array, moves: np.ndarray, first: int, num_groups: int) -> sp.csr_array:
-    moves = moves.copy()
-    moves["cell"] -= first
-    return sp.csr_array(_open(block).tally(moves, num_groups, execution(1)))
+def _run(
+    block: sp.csr_array, work: _core.Pass, cells: np.ndarray, inputs: Arrays
+) -> tuple[Arrays, Sums]:
+    outputs, (values, places, offsets, widths) = _open(block).run(work, cells, inputs, execution(1))
+    offsets = offsets.astype(np.min_scalar_type(-len(values) - 1))  # or scipy widens the places
+    sums = sp.csr_array((values, places, offsets), shape=(len(widths), widths.max(initial=0)))
+    return outputs, (sums, widths)
 
 
-def _add(*sums: sp.csr_array) -> sp.csr_array:
-    return sum(sums[1:], sums[0])
-
-
-def _assign(
-    block: sp.csr_array,
-    cells: np.ndarray,
-    model: _core.Model,
-    depths: np.ndarray,
-    batches: np.ndarray,
-    with_misfits: bool,
-) -> dict[str, np.ndarray]:
-    chosen = block if len(cells) == block.shape[0] else block[cells]
-    return _open(chosen).assign(model, depths, batches, with_misfits, execution(1))
+def _join(*parts: tuple[Arrays, Sums]) -> tuple[Arrays, Sums]:
+    outputs = {key: np.concatenate([own[key] for own, _ in parts]) for key in parts[0][0]}
+    shape = np.max([sums.shape for _, (sums, _) in parts], axis=0)
+    total, widest = sp.csr_array(tuple(shape)), np.zeros(shape[0], np.int64)
+    for _, (sums, widths) in parts:
+        offsets = np.pad(sums.indptr, (0, shape[0] - len(widths)), "edge")
+        total += sp.csr_array((sums.data, sums.indices, offsets), shape=total.shape)
+        widest[: len(widths)] = np.maximum(widest[: len(widths)], widths)
+    return outputs, (total, widest)

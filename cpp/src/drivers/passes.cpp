@@ -1,0 +1,29 @@
+// Every pass, by name, for workers in other processes.
+
+#include <stdexcept>
+#include <utility>
+
+#include "counts/source.hpp"
+#include "model/e_step.hpp"
+#include "model/moments.hpp"
+
+namespace neurocensus {
+namespace {
+
+const Pass::Kind& find_pass(const std::string& name) {
+  for (const Pass::Kind* kind : {
+           &depths_pass,
+           &tally_pass,
+           &e_step_pass,
+       }) {
+    if (name == kind->name) return *kind;
+  }
+  throw std::invalid_argument("There is no pass called " + name +
+                              ". Install the same version of neurocensus on every machine.");
+}
+
+}  // namespace
+
+Pass::Pass(const std::string& name, Arrays tables) : Pass(find_pass(name), std::move(tables)) {}
+
+}  // namespace neurocensus
