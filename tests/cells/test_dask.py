@@ -170,6 +170,12 @@ def test_a_file_that_workers_lack_is_named(planted, counts_file, fault, client, 
         nc.ProMMT().fit(counts)
 
 
+def test_a_mistyped_address_gets_one_message(counts_file, cluster, cli, tmp_path):
+    address = cluster.address.replace("tcp", "tpc")
+    run = cli("cluster", counts_file, "--out", tmp_path, "--scheduler", address)
+    assert run.status == 2 and "HOST:PORT" in run.errors[0]
+
+
 def test_the_loss_of_the_last_worker_ends_the_run(planted, monkeypatch):
     monkeypatch.setattr(storage, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(storage, "GRACE_SECONDS", 0.2)

@@ -82,6 +82,19 @@ def test_a_subset_cannot_replace_its_file(atlas, name, tmp_path):
     assert (load(tmp_path / name).X != atlas.X).nnz == 0
 
 
+def test_neither_a_moved_file_nor_one_of_another_kind_is_replaced(atlas, tmp_path):
+    atlas.write_h5ad(tmp_path / "a.h5ad")
+    (tmp_path / "notes.txt").write_text("mine")
+    adata = nc.read(tmp_path / "a.h5ad", backed=True)
+    with pytest.raises(nc.InputError, match="another kind"):
+        adata.write_h5ad(tmp_path / "notes.txt")
+    with pytest.raises(nc.InputError, match="another kind"):
+        adata.write_zarr(tmp_path)
+    with pytest.raises(nc.InputError, match="would destroy counts"):
+        adata.write_h5ad((tmp_path / "a.h5ad").rename(tmp_path / "b.h5ad"))
+    assert (load(tmp_path / "b.h5ad").X != atlas.X).nnz == 0
+
+
 def test_a_save_that_fails_leaves_the_file(atlas, tmp_path):
     atlas.write_h5ad(path := tmp_path / "a.h5ad")
     before = path.read_bytes()

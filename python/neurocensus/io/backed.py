@@ -126,8 +126,6 @@ class BackedAnnData(AnnData):
         if target is None or not self._can_copy_to(target, as_zarr=True):
             self._detached().write_zarr(store, **options)
             return
-        if target.exists() and not stores.is_zarr(target):
-            raise InputError(f"{target} is not a Zarr store, and is kept. Name another.")
         with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as work:
             new, old = Path(work, "new"), Path(work, "old")
             with unchanged(self.origin.path, self.origin.stamp):
@@ -152,14 +150,18 @@ class BackedAnnData(AnnData):
         if fits:
             with stores.open_store(path) as store:
                 fits = self.matches(store) and not (on_genes and self.origin.var != "var")
+        empty = not target.exists() or not stamp(target)[0]
+        if not empty and not (target.is_dir() == as_zarr and stores.is_store(target)):
+            raise InputError(f"{target} is of another kind, and is kept. Name another file.")
         same = target.exists() and path.exists() and target.samefile(path)
-        overlap = path.is_relative_to(target) or target.is_relative_to(path)
-        if (same and not fits) or (overlap and not same):
+        overlap = not same and (path.is_relative_to(target) or target.is_relative_to(path))
+        bare = not fits and self.X is None
+        if overlap or (same and not fits) or (bare and not empty and _holds_counts(target)):
             raise InputError(
-                f"Writing {target} would destroy counts in {path}: the file has changed since it "
-                "was read, or no longer has the same cells and genes. Name another file."
+                f"Writing {target} would destroy counts that this AnnData does not hold: it is a "
+                f"subset of {path}, or that has changed since it was read. Name another file."
             )
-        if not fits and self.X is None:
+        if bare:
             warnings.warn(f"{target} gets the annotations, but not the counts.", stacklevel=3)
         return fits
 
@@ -202,6 +204,11 @@ class BackedAnnData(AnnData):
 
 
 _MAPPINGS = ("obsm", "varm", "obsp", "varp", "layers", "uns")
+
+
+def _holds_counts(path: Path) -> bool:
+    with stores.open_store(path) as store:
+        return bool(stores.matrices(store))
 
 
 def _changed(before: pd.DataFrame, after: pd.DataFrame) -> list[str]:

@@ -43,7 +43,11 @@ Sums = tuple[sp.csr_array, np.ndarray]
 @contextmanager
 def connect(address: str) -> Iterator[None]:
     """Make the scheduler at ``address`` the one that Dask arrays are computed on."""
-    with distributed.Client(address):
+    try:
+        client = distributed.Client(address)
+    except ValueError as error:
+        raise InputError(f"--scheduler takes tcp://HOST:PORT, not {address!r}.") from error
+    with client:
         try:
             yield
         except distributed.KilledWorker as error:
