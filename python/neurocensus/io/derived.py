@@ -1,6 +1,6 @@
 """Which results in ``uns`` describe a column of labels, and so lapse when it is replaced."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 _BY_GROUP = {"names", "pairs", "linkage", "connectivities"}
@@ -22,4 +22,4 @@ def _groupings(result: Any) -> list[str]:
     params = result["params"] if isinstance(result.get("params"), Mapping) else {}
     named = [result.get("groupby"), result.get("groups"), params.get("groupby")]
     lists = [[name] if isinstance(name, str) else name for name in named]
-    return [str(name) for names in lists if hasattr(names, "__iter__") for name in names]
+    return [str(name) for names in lists if isinstance(names, Iterable) for name in names]
