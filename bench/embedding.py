@@ -16,8 +16,8 @@ import neurocensus as nc
 from common import HERE, REAL, THREADS, Rows, atlas
 from embedding_peers import clocks
 from neurocensus import _core
-from neurocensus.cells import embedding
-from neurocensus.cells.selection import select
+from neurocensus.cells.borrow import borrow
+from neurocensus.cells.selection import Selection, select
 from neurocensus.execution import execution
 
 PERPLEXITY = 15
@@ -64,14 +64,18 @@ def labels(_: Path) -> Rows:
     yield ["Mean", *(f"{share:.3f}" for share in np.mean(table, axis=0))]
 
 
+def block(data: Selection, rows: np.ndarray, genes: np.ndarray | None = None) -> _core.CellBlock:
+    return _core.CellBlock(borrow(data.read(rows, genes)), data.depths[rows], [])
+
+
 def speed(work: Path) -> Rows:
     adata, run = nc.read(atlas(work)), execution(THREADS)
     start = clocks()
     with select(adata, n_jobs=THREADS) as data:
-        options = embedding.MapOptions(n_components=50)
-        points, _ = embedding._locate(
-            data, embedding._choose_genes(data, None, options), None, options
-        )
+        rows = data.sample(30_000, 0)
+        genes = data.genes[_core.variable_genes(block(data, rows), 2000, run)]
+        space = _core.CellSpace(block(data, rows, genes), _core.SpaceOptions(), run)
+        points = space.locate(block(data, np.arange(len(data)), genes), run)
     preparing = clocks() - start
 
     times = [clocks()]

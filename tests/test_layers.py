@@ -56,6 +56,6 @@ def test_public_headers_hide_the_sources_and_those_of_storage_know_no_model():
 def test_workers_can_find_every_pass():
     code = "".join(path.read_text(encoding="utf-8") for path in SOURCES.rglob("*.cpp"))
     variables, names = zip(*re.findall(r'const Pass::Kind (\w+)\{\s*"(\w+)"', code), strict=True)
-    listed = re.findall(r"&(\w+_pass)\b", (SOURCES / "drivers/passes.cpp").read_text("utf-8"))
+    listed = re.findall(r"[&:](\w+_pass)\b", (SOURCES / "drivers/passes.cpp").read_text("utf-8"))
     assert sorted(variables) == sorted(listed)
     assert len(set(names)) == len(names)

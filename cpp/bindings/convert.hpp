@@ -49,6 +49,14 @@ std::vector<T> cast_to_vector(const py::object& object) {
   return to_vector(object.cast<Array<T>>());
 }
 
+/// Binds a vector member as an array, which is copied each way.
+template <class Owner, class T>
+void def_array(py::class_<Owner>& owner, const char* name, std::vector<T> Owner::* member) {
+  owner.def_property(
+      name, [member](const Owner& self) { return to_array(self.*member); },
+      [member](Owner& self, const Array<T>& values) { self.*member = to_vector(values); });
+}
+
 /// Calls `work` with the GIL released.
 template <class Work>
 auto without_gil(const Work& work) {

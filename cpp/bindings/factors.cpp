@@ -14,6 +14,11 @@ void bind_factors(py::module_& module) {
       .def_readwrite("max_iterations", &FactorOptions::max_iterations)
       .def_readwrite("tolerance", &FactorOptions::tolerance)
       .def_readwrite("seed", &FactorOptions::seed);
+  py::class_<FactorSample> sample(module, "FactorSample");
+  sample.def(py::init<>())
+      .def_readwrite("max_cells", &FactorSample::max_cells)
+      .def_readwrite("max_counts", &FactorSample::max_counts);
+  def_array(sample, "genes", &FactorSample::genes);
   py::class_<LatentFactors>(module, "LatentFactors")
       .def(py::init([](const CellBlock& cells, const FactorOptions& options,
                        const Execution& execution) {
@@ -21,6 +26,7 @@ void bind_factors(py::module_& module) {
            }),
            "cells"_a, "options"_a, "execution"_a)
       .def_readonly("converged", &LatentFactors::converged)
+      .def("genes", [](const LatentFactors& fit) { return to_array(fit.genes); })
       .def("objective", [](const LatentFactors& fit) { return to_array(fit.objective); })
       .def("factors",
            [](const LatentFactors& fit) {
@@ -33,17 +39,18 @@ void bind_factors(py::module_& module) {
              return to_array(fit.model.weights,
                              {fit.model.num_genes, fit.model.options.num_factors});
            })
-      .def("intercepts",
-           [](const LatentFactors& fit) {
-             return to_array(fit.model.intercepts, {fit.model.num_genes, fit.model.num_groups});
-           })
-      .def(
-          "score",
-          [](const LatentFactors& fit, const CellBlock& cells, const Execution& execution) {
-            return to_array(without_gil([&] { return score_factors(fit.model, cells, execution); }),
-                            {cells.counts.num_cells, fit.model.options.num_factors});
-          },
-          "cells"_a, "execution"_a);
+      .def("intercepts", [](const LatentFactors& fit) {
+        return to_array(fit.model.intercepts, {fit.model.num_genes, fit.model.num_groups});
+      });
+  module.def(
+      "latent_factors",
+      [](const CountSource& source, const Array<std::int32_t>& groups, const Design& design,
+         const FactorOptions& options, const FactorSample& part, const Execution& execution) {
+        return without_gil([&] {
+          return latent_factors(source, to_vector(groups), design, options, part, execution);
+        });
+      },
+      "source"_a, "groups"_a, "design"_a, "options"_a, "sample"_a, "execution"_a);
   module.def(
       "rank_correlations",
       [](const CellBlock& cells, const Array<double>& values, const Execution& execution) {

@@ -20,9 +20,15 @@ auto table_of(std::vector<double> GroupMoments::* member) {
 void bind_markers(py::module_& module) {
   using py::literals::operator""_a;
   py::class_<GroupMoments>(module, "GroupMoments")
-      .def(py::init<std::int64_t, std::int64_t>(), "num_groups"_a, "num_genes"_a)
-      .def("add", &GroupMoments::add, "cells"_a, "execution"_a,
-           py::call_guard<py::gil_scoped_release>())
+      .def(py::init([](const CountSource& source, const Array<std::int32_t>& labels,
+                       const Design& design, const Array<std::int32_t>& genes,
+                       const Array<float>& depth_weights, const Execution& execution) {
+             const MomentOptions options{to_vector(genes), to_vector(depth_weights)};
+             return without_gil([&] {
+               return group_moments(source, to_vector(labels), design, options, execution);
+             });
+           }),
+           "source"_a, "labels"_a, "design"_a, "genes"_a, "depth_weights"_a, "execution"_a)
       .def("cells", [](const GroupMoments& moments) { return to_array(moments.cells); })
       .def("detected", table_of(&GroupMoments::detected))
       .def("sums", table_of(&GroupMoments::sums))

@@ -2,7 +2,7 @@
 #include <pybind11/stl/filesystem.h>
 
 #include "convert.hpp"
-#include "neurocensus/source.hpp"
+#include "counts/dataset.hpp"
 
 namespace neurocensus::bindings {
 namespace {
@@ -126,6 +126,19 @@ std::unique_ptr<Pass> make_pass(const std::string& name, const py::dict& tables)
 }  // namespace
 
 void bind_source(py::module_& module) {
+  py::class_<Design>(module, "Design")
+      .def(py::init([](const Array<std::uint8_t>& gene_mask, const Array<std::uint8_t>& cell_mask,
+                       const Array<std::int32_t>& batches) {
+             return Design{to_vector(gene_mask), to_vector(cell_mask), to_vector(batches)};
+           }),
+           "gene_mask"_a, "cell_mask"_a, "batches"_a);
+  module.def(
+      "draw",
+      [](const Array<std::int32_t>& groups, std::int64_t count, std::int64_t per_group,
+         std::uint64_t seed) {
+        return to_array(draw_groups(to_vector(groups), count, per_group, seed));
+      },
+      "groups"_a, "count"_a, "per_group"_a, "seed"_a);
   py::class_<Pass>(module, "Pass")
       .def(py::init(&make_pass), "name"_a, "tables"_a)
       .def(py::pickle(
@@ -176,6 +189,15 @@ void bind_source(py::module_& module) {
             return as_tuple(without_gil([&] { return source.fetch(to_vector(cells), execution); }));
           },
           "cells"_a, "execution"_a)
+      .def(
+          "fetch_genes",
+          [](const CountSource& source, const Array<std::int64_t>& cells,
+             const Array<std::int32_t>& genes, const Execution& execution) {
+            return as_tuple(without_gil([&] {
+              return fetch_genes(source, to_vector(cells), to_vector(genes), Runner(execution));
+            }));
+          },
+          "cells"_a, "genes"_a, "execution"_a)
       .def("run", &run, "work"_a, "cells"_a, "inputs"_a, "execution"_a);
 }
 

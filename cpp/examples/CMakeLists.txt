@@ -9,5 +9,5 @@ else()
   find_package(neurocensus 0.1 CONFIG REQUIRED)
 endif()
 
-add_executable(cluster_table cluster_table.cpp)
-target_link_libraries(cluster_table PRIVATE neurocensus::neurocensus)
+add_executable(cluster_file cluster_file.cpp)
+target_link_libraries(cluster_file PRIVATE neurocensus::neurocensus)

@@ -123,6 +123,26 @@ def test_separation_on_a_lazily_read_file(adata, counts_file, client):
     assert_frame_equal(*(each.uns["separation_label"]["pairs"] for each in (adata, remote)))
 
 
+def test_maps_factors_and_markers_are_made_on_the_workers(clustered, client, monkeypatch):
+    fetched, fetch = [], storage._Workers.fetch
+    monkeypatch.setattr(
+        storage._Workers, "fetch", lambda w, c: fetched.append(len(c)) or fetch(w, c)
+    )
+    near, far = clustered.copy(), lazy(clustered, sparse_blocks(clustered, (220, -1)))
+    far.uns = clustered.copy().uns
+    genes = list(clustered.var_names[::3])
+    for adata in (near, far):
+        nc.tl.nbtsne(adata, genes=genes, n_iter=5, assume_counts=True)
+        nc.tl.latent_factors(adata, max_cells=200, assume_counts=True)
+        nc.tl.markers(adata, assume_counts=True)
+    assert not fetched, "no whole rows should travel"
+    for key in ("X_nbtsne", "X_nbfactors"):
+        assert_array_equal(far.obsm[key], near.obsm[key])
+    assert_frame_equal(
+        *(a.uns["rank_genes_groups"]["table"] for a in (near, far)), check_exact=True
+    )
+
+
 def test_a_bad_count_on_a_worker_is_named(adata, client):
     adata.X = adata.X.toarray()
     adata.X[501, 3] = -1

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.neighbors import NearestNeighbors
 
 import neurocensus as nc
-from neurocensus.cells.embedding import _fixed_start
+from neurocensus import _core
 from neurocensus.cells.selection import select
 
 
@@ -58,7 +58,11 @@ def test_the_paper_preset_starts_on_the_circle_and_uses_the_selected_genes(cells
     assert (result["params"]["n_components"], result["params"]["init"]) == (0, "tree")
 
     with select(cells) as data:
-        start = _fixed_start(data, "tree", "prommt_cluster", 0)
+        options = _core.NbtsneOptions.paper()
+        options.clusters = data.codes(data.labels("prommt_cluster"))
+        options.tsne.early_iterations = options.tsne.iterations = 0
+        found = _core.nbtsne(data.source.core, data.design(), options, None, data.execution)
+    start = found["positions"]
     leaves = cells.uns["dendrogram_prommt_cluster"]["categories_ordered"]
     turns = np.array([leaves.index(c) for c in cells.obs["prommt_cluster"]]) / len(leaves)
     np.testing.assert_allclose(start @ [1, 1j], np.exp(2j * np.pi * turns), atol=0.015)

@@ -52,7 +52,7 @@ def space(counts, depths, metric, components):
         components,
         0.1,
     )
-    made = _core.CellSpace(cells, options, None, RUN)
+    made = _core.CellSpace(cells, options, RUN)
     return made.locate(cells, RUN), made.paired
 
 

@@ -33,6 +33,24 @@ def test_mean_variance_follows_the_model_that_drew_the_counts(model):
     assert (table["sd"] / table[model]).median() == pytest.approx(1, abs=0.02)
 
 
+def test_mean_variance_has_each_genes_dispersion_and_the_batch_factors():
+    rng = np.random.default_rng(0)
+    batch, r = np.arange(3000) % 2, np.where(np.arange(400) % 2, 0.5, 4)
+    factors = rng.lognormal(0, 0.5, (2, 400))[batch]
+    means = rng.lognormal(0, 0.4, (3000, 1)) * rng.lognormal(1.5, 0.5, 400) * factors
+    adata = ad.AnnData(rng.poisson(rng.gamma(r, means / r)))
+    adata.obs["prommt_cluster"], adata.obs["run"] = "0", batch
+    adata.uns["prommt"] = {"params": {"batch_key": "run"}, "clusters": None}
+    table = nc.tl.mean_variance(adata)
+    ratios = (table["sd"] / table["negative_binomial"]).groupby(r).median()
+    np.testing.assert_allclose(ratios, 1, atol=0.03)
+
+    adata.uns["prommt"]["params"] = {"preset": "paper"}
+    table = nc.tl.mean_variance(adata)
+    excess = table["negative_binomial"] ** 2 - table["poisson"] ** 2
+    np.testing.assert_allclose(excess, table["mean"] ** 2 / 2)
+
+
 def test_crosstab_counts_cells_and_shows_agreement_as_a_diagonal():
     obs = pd.DataFrame({"a": list("xxxyyz"), "b": ["2", "2", "1", "1", "1", None]}, list("abcdef"))
     table = nc.tl.crosstab(ad.AnnData(obs=obs), "a", "b")

@@ -13,6 +13,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import neurocensus as nc
@@ -53,19 +54,34 @@ def example(request, prefix, tmp_path_factory):
         options = [f"-DNEUROCENSUS_SOURCE={ROOT}", "-DNEUROCENSUS_WERROR=ON"]
     run("cmake", "-S", source, "-B", folder, *options)
     run("cmake", "--build", folder)
-    return folder / "cluster_table"
+    return folder / "cluster_file"
 
 
 @pytest.mark.parametrize("preset", ["standard", "paper"])
-def test_an_outside_project_gets_the_labels_of_python(example, preset, tmp_path):
-    counts = nc.datasets.simulate_cells(400, 600, 3, seed=1).X.toarray()
-    table = tmp_path / "counts.txt"
-    np.savetxt(table, counts, fmt="%d", header="400 600", comments="")
-    clusters, types = np.loadtxt(io.StringIO(run(example, table, preset)), dtype=int).T
-    model = nc.ProMMT(preset=preset).fit(counts)
-    assert model.n_clusters_ > 1
-    np.testing.assert_array_equal(clusters, model.labels_)
-    np.testing.assert_array_equal(types, model.types_)
+def test_an_outside_project_gets_the_results_of_python_from_a_file(example, preset, tmp_path):
+    adata = nc.datasets.simulate_cells(400, 600, 3, seed=1)
+    arrays = (
+        np.r_[adata.shape, adata.X.indptr].astype("i8"),
+        adata.X.indices.astype("i4"),
+        adata.X.data.astype("f4"),
+    )
+    (tmp_path / "counts").write_bytes(b"".join(array.tobytes() for array in arrays))
+    output = io.StringIO(run(example, tmp_path / "counts", preset))
+    labels = ["cluster", "type", "name"]
+    found = pd.read_csv(output, names=[*labels, "x", "y", "factor", "marker"], dtype=str)
+
+    nc.tl.cluster(adata, preset=preset)
+    nc.tl.nbtsne(adata, preset=preset)
+    nc.tl.latent_factors(adata)
+    nc.tl.markers(adata)
+    assert found["cluster"].nunique() > 1
+    for label in labels:
+        assert list(found[label]) == list(adata.obs[f"prommt_{label}"])
+    np.testing.assert_array_equal(found[["x", "y"]].astype("f4"), adata.obsm["X_nbtsne"])
+    np.testing.assert_array_equal(found[["factor"]].astype("f4"), adata.obsm["X_nbfactors"])
+    table = adata.uns["rank_genes_groups"]["table"].set_index("gene")
+    best = table.groupby("group")["effect"].idxmax()
+    assert list(found["marker"]) == list(best[found["cluster"]])
 
 
 def test_each_installed_header_stands_alone(prefix):

@@ -7,7 +7,8 @@
 
 namespace neurocensus {
 
-/// Some of a data set's cells, as maps, factors and markers take them. The counts are borrowed.
+/// Some of a data set's cells, as the stages of maps, factors and markers take them. The counts
+/// are borrowed.
 struct CellBlock {
   CountsView counts;
   /// Each cell's total count over the data set's mean total. Counts are divided by it.

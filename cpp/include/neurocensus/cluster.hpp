@@ -68,6 +68,26 @@ struct Clustering {
                                  const ClusterOptions& options = {},
                                  const Execution& execution = {});
 
+/// A name for each cluster, like `Calb2.Vip.Nos1`. Every branch of the tree takes the gene that
+/// most sets it above its sibling. A cluster's name is its own branch's gene, after the two
+/// strongest on the way down that the cluster itself expresses.
+[[nodiscard]] std::vector<std::string> cluster_names(const Clustering& clustering,
+                                                     const std::vector<std::string>& gene_names);
+
+/// The standard preset's model of given groups, which `labels` number from 0 without a gap.
+[[nodiscard]] Model fit_model(const CountSource& counts, const std::vector<std::int32_t>& labels,
+                              const Design& design = {}, std::uint64_t seed = 0,
+                              const Execution& execution = {});
+
+/// How to keep `cluster` within some bytes of memory.
+struct MemoryPlan {
+  std::int64_t max_memory = 0;  ///< For `ClusterOptions`. If not positive, the bytes that lack.
+  int num_threads = 1;          ///< For `Execution`: those whose samples fit.
+};
+
+[[nodiscard]] MemoryPlan plan_memory(const CountSource& counts, std::int64_t bytes,
+                                     const Execution& execution = {});
+
 /// Labels new cells, whose genes are the model's (see `Model::for_genes`). A cell that fits no
 /// cluster is `unassigned`, and its runner-up is the nearest cluster. `batches` may be empty, or
 /// give each cell's batch: one of the model's, -1 for an average one, or a higher number for a new

@@ -11,10 +11,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "neurocensus/cell_block.hpp"
-#include "neurocensus/execution.hpp"
+#include "neurocensus/source.hpp"
 
 namespace neurocensus {
 
@@ -39,7 +40,7 @@ struct SpaceOptions {
   std::uint64_t seed = 0;
 
   [[nodiscard]] bool can_use_groups() const {
-    return metric == Metric::negative_binomial && num_components > 0;
+    return metric == Metric::negative_binomial && num_components != 0;
   }
 };
 
@@ -82,6 +83,10 @@ class CellSpace {
   /// that leave it out, so groups that do not really differ are not drawn apart.
   explicit CellSpace(const CellBlock& sample, const SpaceOptions& options = {},
                      const GroupProfiles* profiles = nullptr, const Execution& execution = {});
+
+  /// The space as plain arrays, and back.
+  [[nodiscard]] Arrays tables() const;
+  explicit CellSpace(const Arrays& tables);
 
   [[nodiscard]] std::int64_t num_dimensions() const;
   [[nodiscard]] bool paired() const;  ///< See `PointsView`.
@@ -177,23 +182,50 @@ class Tsne {
 };
 
 struct NbtsneOptions {
-  std::vector<std::int32_t> genes;  ///< Empty chooses `num_genes` by `variable_genes`.
+  static constexpr int automatic = -1;
+
+  /// The genes to map. If there are none: `selected_genes`, such as a model's, provided that there
+  /// are `min_selected` of them; failing that, `num_genes` chosen by `variable_genes`.
+  std::vector<std::int32_t> genes;
+  std::vector<std::int32_t> selected_genes;
+  std::int64_t min_selected = 100;
   std::int64_t num_genes = 2000;
-  /// Each cell's cluster, numbered from 0 in the tree's leaf order, for the circular start and
-  /// the axes between clusters. Empty uses principal components for both.
+  /// Each cell's cluster, numbered from 0 in the tree's leaf order, or -1. May be empty.
   std::vector<std::int32_t> clusters;
-  double perplexity = 15;  ///< Effective neighbours per cell. Time and memory grow in step.
-  SpaceOptions space;
+  bool guided = true;  ///< When denoising, add the axes along which the clusters differ.
+  /// Start with the clusters round a circle, rather than from principal components. By default it
+  /// does if there are three or more.
+  std::optional<bool> on_circle;
+  std::vector<float> start;  ///< Cells x 2, to start from instead.
+  PointsView points;         ///< Coordinates to map instead of the counts.
+  double perplexity = 15;    ///< Effective neighbours per cell. Time and memory grow in step.
+  /// An `automatic` number of components is 50, or 20 beside guided axes.
+  SpaceOptions space{Metric::negative_binomial, automatic};
   TsneOptions tsne;
+
+  /// The article's divergence on the selected genes, without denoising.
+  [[nodiscard]] static NbtsneOptions paper();
 };
 
 struct CellMap {
-  std::vector<float> positions;  ///< Cells x 2; NaN for a cell with no counts.
+  std::vector<float> positions;  ///< Cells x 2; NaN for a cell that is empty or left out.
   double divergence = 0;
+  // What the options came to, for these counts.
+  std::vector<std::int32_t> genes;
+  int num_components = 0;
+  double perplexity = 0;
+  bool guided = false;
+  bool on_circle = false;
 };
 
-/// Maps cells from their raw counts, which are borrowed for the call.
-[[nodiscard]] CellMap nbtsne(const CountsView& counts, const NbtsneOptions& options = {},
-                             const Execution& execution = {});
+/// Maps cells from their raw counts. The shifts between batches, measured within the clusters, are
+/// removed.
+[[nodiscard]] CellMap nbtsne(const CountSource& counts, const Design& design = {},
+                             const NbtsneOptions& options = {}, const Execution& execution = {});
+
+[[nodiscard]] inline CellMap nbtsne(const CountsView& counts, const NbtsneOptions& options = {},
+                                    const Execution& execution = {}) {
+  return nbtsne(*memory_source(counts, 0, execution), {}, options, execution);
+}
 
 }  // namespace neurocensus

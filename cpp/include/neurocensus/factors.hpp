@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "neurocensus/cell_block.hpp"
-#include "neurocensus/execution.hpp"
+#include "neurocensus/source.hpp"
 
 namespace neurocensus {
 
@@ -40,7 +40,26 @@ struct LatentFactors {
   std::vector<double> factors;    ///< F, cells x factors.
   std::vector<double> objective;  ///< After each iteration. It never falls.
   bool converged = false;
+  std::vector<std::int32_t> genes;  ///< Those of the model, among the counts'. Ascending.
 };
+
+/// The part of the counts to which the weights are fitted.
+struct FactorSample {
+  /// Empty takes the genes with at least 5 counts in at least 10 cells. In data too shallow to have
+  /// 100 such genes, it takes the 100 that come nearest.
+  std::vector<std::int32_t> genes;
+  std::int64_t max_cells = 20000;  ///< Small groups are topped up beyond it. 0 means all.
+  std::int64_t max_counts = 0;     ///< Fewer cells are taken if they have more non-zeros than this.
+};
+
+/// Fits the weights to a sample, and scores the other cells with them. `groups` may be empty; see
+/// `fit_factors`. A cell that is empty, left out or has no group gets NaN.
+[[nodiscard]] LatentFactors latent_factors(const CountSource& counts,
+                                           const std::vector<std::int32_t>& groups = {},
+                                           const Design& design = {},
+                                           const FactorOptions& options = {},
+                                           const FactorSample& sample = {},
+                                           const Execution& execution = {});
 
 /// Fits by alternating damped Newton steps. Time grows with cells x genes, memory with non-zeros.
 ///

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "neurocensus/cell_block.hpp"
-#include "neurocensus/execution.hpp"
+#include "neurocensus/source.hpp"
 
 namespace neurocensus {
 
@@ -26,6 +26,20 @@ struct GroupMoments {
   std::vector<double> log_sums;
   std::vector<double> log_squares;
 };
+
+struct MomentOptions {
+  std::vector<std::int32_t> genes;  ///< The tables' columns. Empty takes the design's genes.
+  /// By gene, such as a model's. Empty takes the plain total of the design's genes as the depth.
+  std::vector<float> depth_weights;
+};
+
+/// The moments of the groups, which `labels` number from 0. Depths are relative to the mean of the
+/// cells that have a label.
+[[nodiscard]] GroupMoments group_moments(const CountSource& counts,
+                                         const std::vector<std::int32_t>& labels,
+                                         const Design& design = {},
+                                         const MomentOptions& options = {},
+                                         const Execution& execution = {});
 
 /// Cohen's d of ln(1 + x) between a group and each other group in turn, as groups x genes tables.
 /// Each variance is raised by 0.25, and every other group counts alike, whatever its size.

@@ -11,9 +11,6 @@
 namespace neurocensus {
 namespace {
 
-/// Cells fetched from a remote source in one call.
-constexpr std::size_t wave_cells = 30000;
-
 /// For each gene, a batch's sums and factors.
 constexpr double bytes_per_factor = 32;
 
@@ -30,7 +27,37 @@ std::vector<float> as_weights(const std::vector<std::uint8_t>& mask, std::int64_
   return weights;
 }
 
+Pass::Work prepare_genes(const Arrays& tables, const Runner& /*runner*/) {
+  return [&slots = tables.get<std::int32_t>("slots")](const PassCells& cells) {
+    constexpr std::int64_t step = 128;
+    std::vector<SparseRows> parts(cells.size() / step + 1);
+    std::vector<LocalSource::Buffer> buffers(cells.runner.num_threads());
+    cells.runner.for_ranges(cells.size(), step, [&](auto begin, auto end, int thread) {
+      cells.source.read(cells.cells, begin, end, buffers[thread], [&](std::int64_t, Row row) {
+        append_row(row, slots, parts[begin / step]);
+      });
+    });
+    Arrays outputs;
+    auto& sizes = outputs.put<std::int32_t>("sizes", {});
+    auto& genes = outputs.put<std::int32_t>("genes", {});
+    auto& values = outputs.put<float>("values", {});
+    std::size_t total = 0;
+    for (const SparseRows& part : parts) total += part.genes.size();
+    genes.reserve(total);
+    values.reserve(total);
+    for (SparseRows& part : parts) {
+      for (std::int64_t i = 0; i < part.num_cells(); ++i) sizes.push_back(part.row(i).size);
+      genes.insert(genes.end(), part.genes.begin(), part.genes.end());
+      values.insert(values.end(), part.values.begin(), part.values.end());
+      part = SparseRows();
+    }
+    return outputs;
+  };
+}
+
 }  // namespace
+
+const Pass::Kind genes_pass{"genes", prepare_genes};
 
 std::vector<float> gene_weights(const CountSource& counts, const Design& design) {
   return as_weights(design.gene_mask, counts.num_genes(), "gene");
@@ -104,6 +131,69 @@ CellList draw(const CellList& cells, std::int64_t count, std::uint64_t seed, std
   return drawn;
 }
 
+CellList draw_groups(const std::vector<std::int32_t>& groups, std::int64_t count,
+                     std::int64_t per_group, std::uint64_t seed) {
+  CellList drawn = draw(sequence<std::int64_t>(length(groups)), count, seed, 0);
+  std::vector<CellList> others(count_groups(groups, length(groups), "group"));
+  std::vector<std::int64_t> lacking(others.size(), per_group);
+  for (std::int64_t i = 0, next = 0; i < length(groups); ++i) {
+    const bool taken = next < length(drawn) && drawn[next] == i;
+    next += taken ? 1 : 0;
+    if (groups[i] >= 0 && taken) --lacking[groups[i]];
+    if (groups[i] >= 0 && !taken) others[groups[i]].push_back(i);
+  }
+  for (std::size_t k = 0; k < others.size(); ++k) {
+    for (const std::int64_t i : draw(others[k], lacking[k], seed, k + 1)) drawn.push_back(i);
+  }
+  std::sort(drawn.begin(), drawn.end());
+  return drawn;
+}
+
+std::vector<std::int32_t> gene_slots(const std::vector<std::int32_t>& genes,
+                                     std::int64_t num_genes) {
+  std::vector<std::int32_t> slots(num_genes, -1);
+  for (std::int32_t i = 0; i < length(genes); ++i) {
+    require(genes[i] >= 0 && genes[i] < num_genes && slots[genes[i]] < 0,
+            "A gene index is out of range, or given twice.");
+    slots[genes[i]] = i;
+  }
+  return slots;
+}
+
+void append_row(Row row, const std::vector<std::int32_t>& slots, SparseRows& rows) {
+  std::int64_t end = rows.offsets.back();
+  rows.genes.resize(end + row.size);
+  rows.values.resize(end + row.size);
+  for (std::int64_t i = 0; i < row.size; ++i) {
+    const std::int32_t slot = rows.genes[end] = slots[row.genes[i]];
+    rows.values[end] = row.values[i];
+    end += slot >= 0 ? 1 : 0;
+  }
+  rows.genes.resize(end);
+  rows.values.resize(end);
+  rows.offsets.push_back(end);
+}
+
+SparseRows fetch_genes(const CountSource& counts, const CellList& cells,
+                       const std::vector<std::int32_t>& genes, const Runner& runner) {
+  if (genes == sequence(counts.num_genes())) return counts.fetch(cells, runner.nested());
+  GroupSums none;
+  const Pass pass(genes_pass, {{"slots", gene_slots(genes, counts.num_genes())}});
+  Arrays found = counts.run(pass, cells, {}, none, runner.nested());
+  SparseRows rows{
+      length(genes), {0}, found.take<std::int32_t>("genes"), found.take<float>("values")};
+  for (const auto size : found.get<std::int32_t>("sizes"))
+    rows.offsets.push_back(rows.offsets.back() + size);
+  return rows;
+}
+
+double counts_per_cell(const CountSource& counts, const CellList& cells,
+                       const std::vector<std::int32_t>& genes, const Runner& runner) {
+  const SparseRows some = fetch_genes(counts, draw(cells, 100, 0, 0), genes, runner);
+  return static_cast<double>(some.values.size()) /
+         std::max(static_cast<double>(some.num_cells()), 1.0);
+}
+
 void for_each_sample(const CountSource& counts, const std::vector<CellList>& lists,
                      const Runner& runner,
                      const std::function<void(std::int64_t, SparseRows)>& body) {
@@ -120,7 +210,7 @@ void for_each_sample(const CountSource& counts, const std::vector<CellList>& lis
   for (std::size_t first = 0; first < order.size();) {
     CellList cells;
     std::vector<CellList> rows;
-    for (auto i = first; i < order.size() && cells.size() < wave_cells; ++i) {
+    for (auto i = first; i < order.size() && length(cells) < wave_cells; ++i) {
       const CellList& list = lists[order[i]];
       CellList& row = rows.emplace_back(list.size());
       std::iota(row.begin(), row.end(), static_cast<std::int64_t>(cells.size()));

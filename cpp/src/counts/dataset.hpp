@@ -59,6 +59,31 @@ std::int32_t count_groups(const std::vector<std::int32_t>& labels, std::int64_t 
 [[nodiscard]] CellList draw(const CellList& cells, std::int64_t count, std::uint64_t seed,
                             std::uint64_t item);
 
+/// A `draw` of positions in `groups`, and more so that each group has `per_group`, or all its own.
+[[nodiscard]] CellList draw_groups(const std::vector<std::int32_t>& groups, std::int64_t count,
+                                   std::int64_t per_group, std::uint64_t seed);
+
+/// The counts of `cells`, which ascend, with gene `genes[i]` as column i. Only those travel.
+[[nodiscard]] SparseRows fetch_genes(const CountSource& counts, const CellList& cells,
+                                     const std::vector<std::int32_t>& genes, const Runner& runner);
+
+/// The mean number of these genes' non-zeros in a cell, from a small sample.
+[[nodiscard]] double counts_per_cell(const CountSource& counts, const CellList& cells,
+                                     const std::vector<std::int32_t>& genes, const Runner& runner);
+
+/// For each of `num_genes`, its place in `genes` or -1.
+[[nodiscard]] std::vector<std::int32_t> gene_slots(const std::vector<std::int32_t>& genes,
+                                                   std::int64_t num_genes);
+
+/// Appends the entries of `row` that have a slot, as a row of `rows`.
+void append_row(Row row, const std::vector<std::int32_t>& slots, SparseRows& rows);
+
+/// Tables: `slots` by gene. Outputs: each cell's `sizes`, and its `genes` and `values`.
+extern const Pass::Kind genes_pass;
+
+/// Cells that `for_each_sample` fetches from a remote source in one call.
+constexpr std::int64_t wave_cells = 30000;
+
 /// Calls `body(i, counts of lists[i])` for each list, in parallel and in bounded memory.
 void for_each_sample(const CountSource& counts, const std::vector<CellList>& lists,
                      const Runner& runner,

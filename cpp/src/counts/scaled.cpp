@@ -3,12 +3,125 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
+#include <utility>
 
 #include "runtime/math.hpp"
-#include "runtime/random.hpp"
 
 namespace neurocensus {
+
+namespace {
+
+Arrays run(const ScaledCells& cells, const Pass::Kind& kind, Arrays tables, GroupSums& sums,
+           const Runner& runner) {
+  tables.put("slots", gene_slots(cells.genes, cells.counts->num_genes()));
+  const Arrays inputs{{"depths", cells.depths}, {"groups", cells.groups}};
+  return cells.counts->run({kind, std::move(tables)}, cells.cells, inputs, sums, runner.nested());
+}
+
+std::int64_t count_slots(const std::vector<std::int32_t>& slots) {
+  return length(slots) - std::count(slots.begin(), slots.end(), -1);
+}
+
+}  // namespace
+
+std::int64_t ScaledCells::affordable(std::int64_t count, std::int64_t max_counts,
+                                     const Runner& runner) const {
+  const double most =
+      static_cast<double>(max_counts) / (counts_per_cell(*counts, cells, genes, runner) + 1);
+  return std::min(count, 1 + static_cast<std::int64_t>(most));
+}
+
+std::vector<float> ScaledCells::outputs(const Pass::Kind& kind, Arrays tables,
+                                        const Runner& runner) const {
+  GroupSums none;
+  return run(*this, kind, std::move(tables), none, runner).take<float>("values");
+}
+
+GroupSums ScaledCells::sums(const Pass::Kind& kind, Arrays tables, const Runner& runner) const {
+  GroupSums totals;
+  run(*this, kind, std::move(tables), totals, runner);
+  return totals;
+}
+
+ScaledCells scaled_cells(const CountSource& counts, const Design& design,
+                         const std::vector<std::int32_t>& groups, const Runner& runner,
+                         const std::vector<float>& depth_weights) {
+  if (!groups.empty()) count_groups(groups, counts.num_cells(), "group");
+  const auto mask = gene_weights(counts, design);
+  const Dataset data =
+      open_dataset(counts, design, depth_weights.empty() ? mask : depth_weights, runner);
+  const auto totals = pick(data.cells.depths, data.used);
+  const double mean =
+      std::accumulate(totals.begin(), totals.end(), 0.0) / static_cast<double>(totals.size());
+  const CellList genes = with_counts(mask);
+  ScaledCells cells{
+      &counts,
+      data.used,
+      {},
+      groups.empty() ? std::vector<std::int32_t>(totals.size()) : pick(groups, data.used),
+      {genes.begin(), genes.end()}};
+  for (const float total : totals) cells.depths.push_back(total / mean);
+  return cells;
+}
+
+ScaledCells scaled_cells(const CountSource& source, const CellBlock& block) {
+  return {&source, sequence<std::int64_t>(source.num_cells()), block.depths, checked_groups(block),
+          sequence(source.num_genes())};
+}
+
+Design with_groups_only(Design design, const std::vector<std::int32_t>& groups) {
+  if (design.cell_mask.empty()) design.cell_mask.assign(groups.size(), 1);
+  for (std::size_t cell = 0; cell < std::min(groups.size(), design.cell_mask.size()); ++cell) {
+    if (groups[cell] < 0) design.cell_mask[cell] = 0;
+  }
+  return design;
+}
+
+Pass::Work for_blocks(const Arrays& tables, std::int64_t width,
+                      std::function<std::vector<float>(const CellBlock&, const Execution&)> body) {
+  return [&slots = tables.get<std::int32_t>("slots"), width,
+          body = std::move(body)](const PassCells& cells) {
+    const auto& depths = cells.input<double>("depths");
+    const auto& groups = cells.input<std::int32_t>("groups");
+    Arrays outputs;
+    auto& values = outputs.put<float>("values", {});
+    cells.runner.resize(values, cells.size() * width);
+    std::vector<LocalSource::Buffer> buffers(cells.runner.num_threads());
+    cells.runner.for_ranges(cells.size(), 256, [&](auto begin, auto end, int thread) {
+      SparseRows rows{count_slots(slots), {0}, {}, {}};
+      cells.source.read(cells.cells, begin, end, buffers[thread],
+                        [&](std::int64_t, Row row) { append_row(row, slots, rows); });
+      const CellBlock block{rows.view(),
+                            {depths.begin() + begin, depths.begin() + end},
+                            {groups.begin() + begin, groups.begin() + end}};
+      const std::vector<float> found = body(block, cells.runner.nested());
+      std::copy(found.begin(), found.end(), values.begin() + begin * width);
+    });
+    return outputs;
+  };
+}
+
+Pass::Work for_terms(const Arrays& tables, std::int64_t num_terms,
+                     std::function<void(Row, double, float*, double*)> add) {
+  return [&slots = tables.get<std::int32_t>("slots"), num_terms,
+          add = std::move(add)](const PassCells& cells) {
+    const auto& depths = cells.input<double>("depths");
+    const std::int64_t num_genes = count_slots(slots);
+    struct alignas(64) Room {
+      SparseRows rows;
+      std::vector<float> floats;
+    };
+    std::vector<Room> rooms(cells.runner.num_threads(), {{}, std::vector<float>(num_genes)});
+    cells.sum_by_group(cells.input<std::int32_t>("groups"), num_terms * num_genes,
+                       [&](std::int64_t i, Row row, double* sums, int thread) {
+                         Room& room = rooms[thread];
+                         room.rows.offsets.resize(1);
+                         append_row(row, slots, room.rows);
+                         add(room.rows.row(0), depths[i], room.floats.data(), sums);
+                       });
+    return Arrays();
+  };
+}
 
 void check_depths(const std::vector<double>& depths, std::int64_t num_cells) {
   require(length(depths) == num_cells, "There must be one depth for each cell.");
@@ -25,27 +138,16 @@ std::vector<std::int32_t> checked_groups(const CellBlock& cells) {
 }
 
 std::size_t table_size(std::int64_t num_groups, std::int64_t num_genes) {
-  constexpr std::int64_t limit = 200000000;
-  require(num_groups >= 0 && num_genes >= 0 &&
-              num_groups <= limit / std::max<std::int64_t>(num_genes, 1),
-          "Groups x genes must be at most 200 million. Use fewer groups, or fewer genes.");
+  constexpr double bytes_per_entry = 96;  // The sums as they come, and the tables made of them.
+  require(num_groups >= 0 && num_genes >= 0,
+          "The numbers of groups and genes must not be negative.");
+  require_memory(bytes_per_entry * static_cast<double>(num_groups) * static_cast<double>(num_genes),
+                 num_groups, "groups");
   return num_groups * num_genes;
 }
 
 void check_dispersion(double dispersion) {
   require(dispersion >= 1e-3 && dispersion <= 1e6, "dispersion must be between 0.001 and 1e6.");
-}
-
-std::vector<std::int32_t> spaced_sample(std::int64_t total, std::int64_t count,
-                                        std::uint64_t seed) {
-  count = std::min(count, total);
-  std::vector<std::int32_t> sample(count);
-  Random random(seed, total);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::int64_t first = i * total / count;
-    sample[i] = static_cast<std::int32_t>(first + random.below((i + 1) * total / count - first));
-  }
-  return sample;
 }
 
 Grouping::Grouping(const std::vector<std::int32_t>& labels, std::int64_t num_groups)

@@ -4,15 +4,80 @@
 
 #include <cstdint>
 #include <functional>
-#include <numeric>
-#include <stdexcept>
+#include <limits>
 #include <vector>
 
+#include "counts/dataset.hpp"
 #include "counts/memory_source.hpp"
 #include "neurocensus/cell_block.hpp"
 #include "runtime/runner.hpp"
 
 namespace neurocensus {
+
+/// Some cells of a source, and the genes to read of them.
+struct ScaledCells {
+  const CountSource* counts = nullptr;
+  CellList cells;
+  std::vector<double> depths;        ///< Of each of `cells`, over their mean.
+  std::vector<std::int32_t> groups;  ///< Of each of `cells`; -1 for none.
+  std::vector<std::int32_t> genes;
+
+  [[nodiscard]] std::int64_t size() const { return length(cells); }
+  /// The cells at these ascending positions.
+  [[nodiscard]] ScaledCells subset(const CellList& rows) const {
+    return {counts, pick(cells, rows), pick(depths, rows), pick(groups, rows), genes};
+  }
+  /// `count`, or fewer if so many cells have more than `max_counts` non-zeros.
+  [[nodiscard]] std::int64_t affordable(std::int64_t count, std::int64_t max_counts,
+                                        const Runner& runner) const;
+
+  [[nodiscard]] SparseRows fetch(const Runner& runner) const {
+    return fetch_genes(*counts, cells, genes, runner);
+  }
+  /// Borrows what `fetch` gave.
+  [[nodiscard]] CellBlock block(const SparseRows& rows) const {
+    return {rows.view(), depths, groups};
+  }
+
+  /// Runs a pass that was made by `for_blocks`, and returns its values.
+  [[nodiscard]] std::vector<float> outputs(const Pass::Kind& kind, Arrays tables,
+                                           const Runner& runner) const;
+  /// Runs a pass that was made by `for_terms`. Groups with no cells have no sums.
+  [[nodiscard]] GroupSums sums(const Pass::Kind& kind, Arrays tables, const Runner& runner) const;
+
+  /// Rows for these cells as rows for all the source's, with NaN for the others.
+  template <class T>
+  [[nodiscard]] std::vector<T> for_all_cells(const std::vector<T>& rows) const {
+    const std::int64_t width = length(rows) / size();
+    std::vector<T> all(counts->num_cells() * width, std::numeric_limits<T>::quiet_NaN());
+    for (std::int64_t i = 0; i < length(rows); ++i)
+      all[cells[i / width] * width + i % width] = rows[i];
+    return all;
+  }
+};
+
+/// The cells and genes of a design. Empty `groups` put all in group 0. Without `depth_weights`, a
+/// cell's depth is its plain total, as in the article.
+[[nodiscard]] ScaledCells scaled_cells(const CountSource& counts, const Design& design,
+                                       const std::vector<std::int32_t>& groups,
+                                       const Runner& runner,
+                                       const std::vector<float>& depth_weights = {});
+
+/// All of a block, which `source` holds.
+[[nodiscard]] ScaledCells scaled_cells(const CountSource& source, const CellBlock& block);
+
+/// The design, less the cells that have no group.
+[[nodiscard]] Design with_groups_only(Design design, const std::vector<std::int32_t>& groups);
+
+/// The work of a pass that gives `width` values for each cell, by `body` on small blocks of them.
+[[nodiscard]] Pass::Work for_blocks(
+    const Arrays& tables, std::int64_t width,
+    std::function<std::vector<float>(const CellBlock&, const Execution&)> body);
+
+/// The work of a pass with `num_terms` sums for each gene in turn. `add(row, depth, room, sums)`
+/// adds a cell's terms to those of its group, and has room for one float for each entry.
+[[nodiscard]] Pass::Work for_terms(const Arrays& tables, std::int64_t num_terms,
+                                   std::function<void(Row, double, float*, double*)> add);
 
 /// Throws unless there is one positive, finite depth per cell.
 void check_depths(const std::vector<double>& depths, std::int64_t num_cells);
@@ -20,14 +85,11 @@ void check_depths(const std::vector<double>& depths, std::int64_t num_cells);
 /// Checks the depths too, and returns a group for each cell.
 std::vector<std::int32_t> checked_groups(const CellBlock& cells);
 
-/// Groups x genes, unless that is too many.
+/// Groups x genes, unless the tables of that size would not fit in memory.
 std::size_t table_size(std::int64_t num_groups, std::int64_t num_genes);
 
 /// Throws unless r is in the range where single precision holds.
 void check_dispersion(double dispersion);
-
-/// At most `count` of 0, 1, ..., total - 1: one at random from each of equal runs.
-std::vector<std::int32_t> spaced_sample(std::int64_t total, std::int64_t count, std::uint64_t seed);
 
 /// Items sorted by group. Those of group k are at [offsets[k], offsets[k + 1]), in order.
 struct Grouping {
@@ -77,27 +139,6 @@ void for_cells(const MemorySource& reader, const std::vector<std::int32_t>& cell
   runner.for_ranges(length(cells), 64, [&](std::int64_t begin, std::int64_t end, int thread) {
     for (std::int64_t i = begin; i < end; ++i) {
       body(i, reader.read(cells[i], buffers[thread]), thread);
-    }
-  });
-}
-
-/// Calls `body(group, cell, row, transformed)` for each cell that has a group. Groups run in
-/// parallel and their cells in order, so sums depend neither on threads nor on blocks.
-template <class Body>
-void for_groups(const CellBlock& cells, std::int64_t num_groups, std::int64_t num_genes,
-                const Transform& transform, const Runner& runner, const Body& body) {
-  require(cells.counts.num_genes == num_genes, "The counts must have the stated genes.");
-  const MemorySource reader(cells.counts);
-  const Grouping grouping(checked_groups(cells), num_groups);
-  runner.for_each(num_groups, [&](std::int64_t group, int) {
-    MemorySource::Buffer buffer;
-    std::vector<float> values(num_genes);
-    for (std::int64_t i = grouping.offsets[group]; i < grouping.offsets[group + 1]; ++i) {
-      runner.poll();
-      const std::int32_t cell = grouping.items[i];
-      const Row row = reader.read(cell, buffer);
-      transform_row(row, cells.depths[cell], transform, values.data());
-      body(group, cell, row, values.data());
     }
   });
 }

@@ -1,6 +1,7 @@
 #include "neurocensus/cluster.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "runtime/checkpoint.hpp"
 #include "runtime/math.hpp"
 #include "search/search.hpp"
+#include "search/tuning.hpp"
 #include "separation/discriminant.hpp"
 #include "separation/valley.hpp"
 
@@ -147,6 +149,40 @@ Clustering cluster(const CountSource& counts, const Design& design, const Cluste
   for (const GroupSize& size : partition.sizes()) sizes.push_back(size.cells);
   result.types = join_types(result.pairs, sizes);
   return result;
+}
+
+Model fit_model(const CountSource& counts, const std::vector<std::int32_t>& labels,
+                const Design& design, std::uint64_t seed, const Execution& execution) {
+  const std::int32_t count = count_groups(labels, counts.num_cells(), "label");
+  check_room(count, counts.num_genes());
+  const Runner runner(execution);
+  const Dataset data = prepare(counts, design, seed, runner);
+  Partition partition(data, runner);
+  partition.set_labels(labels);
+  require(count > 0 && partition.num_clusters() == count && !partition.drop_smaller_than(1),
+          "Every group needs a cell with counts.");
+  partition.fit_batches();
+  Model model = estimate(partition.moments(), data, runner).model;
+  model.batch_factors = partition.batch_factors();
+  return model;
+}
+
+MemoryPlan plan_memory(const CountSource& counts, std::int64_t bytes, const Execution& execution) {
+  constexpr double bytes_per_sampled_count = 16;
+  constexpr double bytes_per_fetched_count = 24;
+  const Runner runner(execution);
+  const double density = counts_per_cell(counts, sequence<std::int64_t>(counts.num_cells()),
+                                         sequence(counts.num_genes()), runner);
+  const auto counts_in = [&](std::int64_t cells) {
+    return density * static_cast<double>(std::min(cells, counts.num_cells()));
+  };
+  const double per_thread = 1e6 + bytes_per_sampled_count * counts_in(tuning.sample_cells);
+  const double fetched = counts.is_remote() ? counts_in(wave_cells + tuning.sample_cells) : 0;
+  const double spare = static_cast<double>(bytes) - per_thread - bytes_per_fetched_count * fetched;
+  // Further threads may take up to half of what is left.
+  const double further =
+      std::clamp<double>(std::floor(spare / 2 / per_thread), 0, runner.num_threads() - 1);
+  return {static_cast<std::int64_t>(spare - further * per_thread), 1 + static_cast<int>(further)};
 }
 
 }  // namespace neurocensus

@@ -3,16 +3,28 @@
 #include <stdexcept>
 #include <utility>
 
-#include "counts/source.hpp"
+#include "map/denoise.hpp"
 #include "model/e_step.hpp"
 #include "model/moments.hpp"
 
 namespace neurocensus {
+
+// Of folders that have no header but the public one.
+extern const Pass::Kind expression_pass;
+extern const Pass::Kind factors_pass;
+extern const Pass::Kind markers_pass;
+
 namespace {
 
 const Pass::Kind& find_pass(const std::string& name) {
   for (const Pass::Kind* kind : {
            &depths_pass,
+           &genes_pass,
+           &expression_pass,
+           &factors_pass,
+           &markers_pass,
+           &embedding::profiles_pass,
+           &embedding::locate_pass,
            &tally_pass,
            &e_step_pass,
        }) {

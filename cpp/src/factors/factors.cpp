@@ -10,6 +10,10 @@
 #include "runtime/math.hpp"
 
 namespace neurocensus {
+
+extern const Pass::Kind expression_pass;
+extern const Pass::Kind factors_pass;
+
 namespace factors {
 namespace {
 
@@ -17,6 +21,11 @@ using Eigen::MatrixXd;
 
 constexpr int max_factors = 100;
 constexpr int scoring_steps = 30;
+constexpr std::int64_t cells_per_group = 100;
+/// The article's rule for an expressed gene, and the fewest genes to fit.
+constexpr float strong_count = 5;
+constexpr double min_strong_cells = 10;
+constexpr std::int64_t min_genes = 100;
 
 void check(const FactorOptions& options) {
   require(options.num_factors >= 1 && options.num_factors <= max_factors,
@@ -91,6 +100,7 @@ class Fit {
   LatentFactors run() {
     const FactorOptions& options = model_.options;
     LatentFactors result;
+    result.genes = sequence(model_.num_genes);
     for (int iteration = 0; iteration < options.max_iterations && !result.converged; ++iteration) {
       runner_.report("Fitting latent factors", iteration, 0);
       improve_genes();
@@ -240,8 +250,92 @@ class Fit {
   std::vector<float> offsets_;
 };
 
+/// For each gene, the cells where it is strong, and its total.
+void add_expression(Row row, double /*depth*/, float* /*room*/, double* sums) {
+  for (std::int64_t i = 0; i < row.size; ++i) {
+    sums[2 * row.genes[i]] += row.values[i] >= strong_count ? 1 : 0;
+    sums[2 * row.genes[i] + 1] += rounded<16>(row.values[i]);
+  }
+}
+
+std::vector<std::int32_t> expressed_genes(ScaledCells cells, const Runner& runner) {
+  cells.groups.assign(cells.size(), 0);
+  const std::vector<double> sums = cells.sums(expression_pass, {}, runner)[0];
+  const auto rank = [&](std::int32_t g) {
+    return std::pair(sums[2 * g] >= min_strong_cells, sums[2 * g + 1]);
+  };
+  std::vector<std::int32_t> order = sequence(length(cells.genes));
+  std::stable_sort(order.begin(), order.end(), [&](auto i, auto j) { return rank(i) > rank(j); });
+  std::vector<std::int32_t> genes;
+  for (const std::int32_t g : order) {
+    const auto [strong, total] = rank(g);
+    if (strong || (total > 0 && length(genes) < min_genes)) genes.push_back(cells.genes[g]);
+  }
+  return genes;
+}
+
+Arrays tables_of(const FactorModel& model) {
+  Arrays tables{{"weights", model.weights}, {"intercepts", model.intercepts}};
+  tables.put<double>("numbers", {model.options.dispersion, model.options.penalty});
+  tables.put<std::int64_t>("sizes", {model.options.num_factors, model.num_genes, model.num_groups});
+  return tables;
+}
+
+Pass::Work prepare_scores(const Arrays& tables, const Runner& /*runner*/) {
+  const auto& numbers = tables.get<double>("numbers");
+  const auto& sizes = tables.get<std::int64_t>("sizes");
+  const FactorModel model{{static_cast<int>(sizes[0]), numbers[0], numbers[1]},
+                          sizes[1],
+                          sizes[2],
+                          tables.get<double>("intercepts"),
+                          tables.get<double>("weights")};
+  return for_blocks(tables, sizes[0], [model](const CellBlock& block, const Execution& execution) {
+    const std::vector<double> scores = score_factors(model, block, execution);
+    return std::vector<float>(scores.begin(), scores.end());
+  });
+}
+
 }  // namespace
 }  // namespace factors
+
+const Pass::Kind expression_pass{"expression", [](const Arrays& tables, const Runner&) {
+                                   return for_terms(tables, 2, factors::add_expression);
+                                 }};
+const Pass::Kind factors_pass{"factors", factors::prepare_scores};
+
+LatentFactors latent_factors(const CountSource& counts, const std::vector<std::int32_t>& groups,
+                             const Design& design, const FactorOptions& options,
+                             const FactorSample& sample, const Execution& execution) {
+  factors::check(options);
+  require(sample.max_cells >= 0 && sample.max_counts >= 0,
+          "max_cells and max_counts must not be negative.");
+  const Runner runner(execution);
+  ScaledCells cells = scaled_cells(counts, with_groups_only(design, groups), groups, runner);
+  std::int64_t count = sample.max_cells == 0 ? cells.size() : sample.max_cells;
+  if (sample.max_counts > 0) count = cells.affordable(count, sample.max_counts, runner);
+  const CellList fitted = draw_groups(cells.groups, count, factors::cells_per_group, options.seed);
+  cells.genes =
+      sample.genes.empty() ? factors::expressed_genes(cells.subset(fitted), runner) : sample.genes;
+  std::sort(cells.genes.begin(), cells.genes.end());
+  const ScaledCells part = cells.subset(fitted);
+  const SparseRows rows = part.fetch(runner);
+  LatentFactors result = fit_factors(part.block(rows), options, execution);
+  result.genes = cells.genes;
+  result.factors = part.for_all_cells(result.factors);
+
+  const CellList all = sequence<std::int64_t>(cells.size());
+  CellList others;
+  std::set_difference(all.begin(), all.end(), fitted.begin(), fitted.end(),
+                      std::back_inserter(others));
+  runner.report("Scoring cells on the factors", 0, 0);
+  const auto scores =
+      cells.subset(others).outputs(factors_pass, factors::tables_of(result.model), runner);
+  const std::int64_t width = options.num_factors;
+  for (std::int64_t i = 0; i < length(scores); ++i) {
+    result.factors[cells.cells[others[i / width]] * width + i % width] = scores[i];
+  }
+  return result;
+}
 
 LatentFactors fit_factors(const CellBlock& cells, const FactorOptions& options,
                           const Execution& execution) {

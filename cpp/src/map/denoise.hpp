@@ -11,6 +11,13 @@ namespace neurocensus::embedding {
 /// Throws unless the shape is sound and no squared distance can overflow.
 void check_points(const PointsView& points);
 
+void add_profiles(GroupProfiles& profiles, const ScaledCells& cells, const SpaceOptions& options,
+                  const Runner& runner);
+
+/// Passes for `ScaledCells`. The first sums stabilised counts; the second applies a `CellSpace`.
+extern const Pass::Kind profiles_pass;
+extern const Pass::Kind locate_pass;
+
 /// A linear map from a cell's transformed counts t to its coordinates. Tables are row-major.
 ///
 /// The coordinates are `t axes - centre - ln(depth) slopes - overlap pulls[group]`. The last term

@@ -1,150 +1,199 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <string>
 
-#include "counts/scaled.hpp"
-#include "neurocensus/embedding.hpp"
+#include "map/denoise.hpp"
 
 namespace neurocensus {
 namespace embedding {
 namespace {
 
-constexpr std::int64_t sample_size = 30000;
-constexpr std::int64_t block_size = 16384;
+constexpr std::int64_t sample_cells = 30000;
+constexpr std::int64_t sample_counts = 30000000;
+constexpr std::int64_t max_coordinates = 500000000;
+constexpr int plain_components = 50;
+constexpr int guided_components = 20;
+constexpr int batch_iterations = 50;
 
-/// Some cells' counts of some genes, and those cells' depths and clusters.
-struct Block {
-  SparseRows counts;
-  std::vector<double> depths;
-  std::vector<std::int32_t> groups;
+/// Numbers the groups that have cells from 0, in their order. Returns how many there are.
+std::int32_t drop_empty_groups(std::vector<std::int32_t>& groups) {
+  std::vector<std::int32_t> present;
+  std::copy_if(groups.begin(), groups.end(), std::back_inserter(present),
+               [](std::int32_t group) { return group >= 0; });
+  std::sort(present.begin(), present.end());
+  present.erase(std::unique(present.begin(), present.end()), present.end());
+  for (std::int32_t& group : groups) {
+    if (group >= 0)
+      group = std::lower_bound(present.begin(), present.end(), group) - present.begin();
+  }
+  return static_cast<std::int32_t>(present.size());
+}
 
-  [[nodiscard]] CellBlock view() const { return {counts.view(), depths, groups}; }
-};
+std::vector<std::int32_t> choose_genes(const ScaledCells& cells, const NbtsneOptions& options,
+                                       const Runner& runner) {
+  std::vector<std::int32_t> genes = options.genes.empty() ? options.selected_genes : options.genes;
+  std::sort(genes.begin(), genes.end());
+  if (!options.genes.empty()) return genes;
+  std::vector<std::int32_t> selected;
+  std::set_intersection(genes.begin(), genes.end(), cells.genes.begin(), cells.genes.end(),
+                        std::back_inserter(selected));
+  if (length(selected) >= std::max<std::int64_t>(options.min_selected, 1)) return selected;
+  const ScaledCells sample = cells.subset(
+      draw(sequence<std::int64_t>(cells.size()),
+           cells.affordable(sample_cells, sample_counts, runner), options.space.seed, 0));
+  const SparseRows rows = sample.fetch(runner);
+  return pick(cells.genes, variable_genes(sample.block(rows), options.num_genes, runner.nested()));
+}
 
-/// The cells that have counts, numbered from 0.
-class Cells {
- public:
-  Cells(const CountsView& counts, const std::vector<std::int32_t>& clusters, const Runner& runner)
-      : reader_(counts), clusters_(clusters), totals_(counts.num_cells) {
-    for_cells(reader_, sequence(counts.num_cells), runner, [&](std::int64_t i, Row row, int) {
-      totals_[i] = std::accumulate(row.values, row.values + row.size, 0.0);
-    });
-    for (std::int32_t cell = 0; cell < counts.num_cells; ++cell) {
-      if (totals_[cell] > 0) kept_.push_back(cell);
+CellSpace learn_space(const ScaledCells& cells, std::int32_t num_groups,
+                      const SpaceOptions& options, const Runner& runner) {
+  GroupProfiles profiles(num_groups, length(cells.genes));
+  if (num_groups > 0) {
+    runner.report("Averaging clusters", 0, 0);
+    add_profiles(profiles, cells, options, runner);
+  }
+  const ScaledCells sample =
+      cells.subset(draw(sequence<std::int64_t>(cells.size()),
+                        cells.affordable(sample_cells, sample_counts, runner), options.seed, 0));
+  const SparseRows rows = sample.fetch(runner);
+  return CellSpace(sample.block(rows), options, num_groups > 0 ? &profiles : nullptr,
+                   runner.nested());
+}
+
+/// Fits point = group + batch, so that a type found in one batch only keeps its place.
+void remove_batch_shifts(std::vector<float>& points, const std::vector<std::int32_t>& groups,
+                         const std::vector<std::int32_t>& batches, const Runner& runner) {
+  const std::int64_t width = length(points) / length(groups);
+  // Both are numbered from 1 here, with 0 for none.
+  std::map<std::pair<std::int32_t, std::int32_t>, double> sizes;
+  std::vector<double> group_sizes(*std::max_element(groups.begin(), groups.end()) + 2, 1e-9);
+  std::vector<double> batch_sizes(*std::max_element(batches.begin(), batches.end()) + 2, 1e-9);
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    ++sizes[{groups[i] + 1, batches[i] + 1}];
+    ++group_sizes[groups[i] + 1];
+    ++batch_sizes[batches[i] + 1];
+  }
+  runner.for_each(width, [&](std::int64_t d, int) {
+    std::vector<double> by_group(group_sizes.size());
+    std::vector<double> by_batch(batch_sizes.size());
+    for (std::int64_t i = 0; i < length(groups); ++i) {
+      by_group[groups[i] + 1] += points[i * width + d];
+      by_batch[batches[i] + 1] += points[i * width + d];
     }
-    require(!kept_.empty(), "No cell has any counts.");
-    mean_total_ =
-        std::accumulate(totals_.begin(), totals_.end(), 0.0) / static_cast<double>(size());
-  }
-
-  [[nodiscard]] std::int64_t size() const { return length(kept_); }
-  [[nodiscard]] std::int64_t original(std::int64_t i) const { return kept_[i]; }
-
-  [[nodiscard]] Block read(const std::vector<std::int32_t>& cells,
-                           const std::vector<std::int32_t>& genes) const {
-    std::vector<std::int32_t> columns(reader_.num_genes(), -1);
-    Block block;
-    for (const std::int32_t gene : genes) {
-      require(gene >= 0 && gene < reader_.num_genes(), "A gene index is out of range.");
-      columns[gene] = static_cast<std::int32_t>(block.counts.num_genes++);
+    std::vector<double> shifts(by_batch.size());
+    for (int iteration = 0; iteration < batch_iterations; ++iteration) {
+      std::vector<double> means = by_group;
+      for (const auto& [at, size] : sizes) means[at.first] -= size * shifts[at.second];
+      for (std::size_t k = 0; k < means.size(); ++k) means[k] /= group_sizes[k];
+      shifts = by_batch;
+      for (const auto& [at, size] : sizes) shifts[at.second] -= size * means[at.first];
+      for (std::size_t b = 0; b < shifts.size(); ++b) shifts[b] /= batch_sizes[b];
     }
-    MemorySource::Buffer buffer;
-    for (const std::int32_t cell : cells) {
-      const Row row = reader_.read(kept_[cell], buffer);
-      for (std::int64_t i = 0; i < row.size; ++i) {
-        if (columns[row.genes[i]] < 0) continue;
-        block.counts.genes.push_back(columns[row.genes[i]]);
-        block.counts.values.push_back(row.values[i]);
-      }
-      block.counts.offsets.push_back(length(block.counts.values));
-      block.depths.push_back(totals_[kept_[cell]] / mean_total_);
-      if (!clusters_.empty()) block.groups.push_back(clusters_[kept_[cell]]);
+    for (std::int64_t i = 0; i < length(groups); ++i) {
+      points[i * width + d] -= static_cast<float>(shifts[batches[i] + 1]);
     }
-    return block;
-  }
+  });
+}
 
-  /// Calls `visit` with all the cells, a block at a time.
-  void scan(const std::vector<std::int32_t>& genes,
-            const std::function<void(const CellBlock&)>& visit) const {
-    for (std::int64_t first = 0; first < size(); first += block_size) {
-      std::vector<std::int32_t> range(std::min(block_size, size() - first));
-      std::iota(range.begin(), range.end(), static_cast<std::int32_t>(first));
-      visit(read(range, genes).view());
-    }
-  }
+/// The groups round a circle, and cells with none at its centre.
+std::vector<float> group_start(const std::vector<std::int32_t>& groups, std::int32_t num_groups,
+                               std::uint64_t seed) {
+  std::vector<double> turns;
+  for (const double group : groups) turns.push_back(group / std::max(num_groups, 1));
+  std::vector<float> start = circle_start(turns, seed);
+  for (std::size_t i = 0; i < start.size(); ++i) start[i] *= groups[i / 2] < 0 ? 0.01F : 1;
+  return start;
+}
 
-  [[nodiscard]] std::int64_t num_clusters() const {
-    return clusters_.empty()
-               ? 0
-               : std::int64_t{1} + *std::max_element(clusters_.begin(), clusters_.end());
-  }
-
-  /// Each cell's place round the circle.
-  [[nodiscard]] std::vector<double> turns() const {
-    const auto count = static_cast<double>(num_clusters());
-    std::vector<double> result(size());
-    for (std::int64_t i = 0; i < size(); ++i) result[i] = clusters_[kept_[i]] / count;
-    return result;
-  }
-
- private:
-  MemorySource reader_;
-  const std::vector<std::int32_t>& clusters_;
-  std::vector<double> totals_;
-  std::vector<std::int32_t> kept_;
-  double mean_total_ = 0;
-};
+std::vector<float> pick_rows(const float* table, std::int64_t width, const CellList& cells) {
+  std::vector<float> rows;
+  rows.reserve(cells.size() * width);
+  for (const auto cell : cells)
+    rows.insert(rows.end(), table + cell * width, table + (cell + 1) * width);
+  return rows;
+}
 
 }  // namespace
 }  // namespace embedding
 
-CellMap nbtsne(const CountsView& counts, const NbtsneOptions& options, const Execution& execution) {
+NbtsneOptions NbtsneOptions::paper() {
+  NbtsneOptions options;
+  options.min_selected = 1;
+  options.num_genes = 150;
+  options.space.num_components = 0;
+  options.space.pseudocount = 0.1;
+  return options;
+}
+
+CellMap nbtsne(const CountSource& counts, const Design& design, const NbtsneOptions& options,
+               const Execution& execution) {
   using namespace embedding;
-  require(options.clusters.empty() || length(options.clusters) == counts.num_cells,
-          "There must be one cluster for each cell, or none at all.");
+  const bool given = options.points.values != nullptr;
   require(options.perplexity >= 1 && options.perplexity <= 1000,
           "perplexity must be between 1 and 1000.");
+  require(options.start.empty() || length(options.start) == 2 * counts.num_cells(),
+          "The start must have two coordinates for each cell.");
+  require(!given || options.points.num_cells == counts.num_cells(),
+          "There must be one point for each cell.");
+  require(design.batches.empty() || given || options.space.num_components != 0 ||
+              options.space.metric != Metric::negative_binomial,
+          "Removing batches needs denoising. Set the number of components, or omit the preset.");
+  const Runner runner(execution);
+  ScaledCells cells = scaled_cells(counts, design, options.clusters, runner);
+  const std::int32_t num_groups = options.clusters.empty() ? 0 : drop_empty_groups(cells.groups);
   const std::uint64_t seed = options.tsne.seed;
-  const Cells cells(counts, options.clusters, Runner(execution));
-  const std::vector<std::int32_t> sampled = spaced_sample(cells.size(), sample_size, seed);
-  std::vector<std::int32_t> genes = options.genes;
-  if (genes.empty()) {
-    genes = variable_genes(cells.read(sampled, sequence(counts.num_genes)).view(),
-                           options.num_genes, execution);
+
+  CellMap map;
+  SpaceOptions space = options.space;
+  map.guided = options.guided && num_groups > 0 && space.can_use_groups() && !given;
+  if (space.num_components == NbtsneOptions::automatic) {
+    space.num_components = map.guided ? guided_components : plain_components;
   }
-  const Block sample = cells.read(sampled, genes);
-  const bool guided = cells.num_clusters() > 0 && options.space.can_use_groups();
-  GroupProfiles profiles(guided ? cells.num_clusters() : 0, sample.counts.num_genes);
-  if (guided) {
-    cells.scan(genes,
-               [&](const CellBlock& block) { profiles.add(block, options.space, execution); });
-  }
-  const CellSpace space(sample.view(), options.space, guided ? &profiles : nullptr, execution);
+  map.num_components = space.num_components;
+  map.perplexity = std::clamp(static_cast<double>(cells.size() - 1) / 3, 1.0, options.perplexity);
+  map.on_circle = options.start.empty() && options.on_circle.value_or(num_groups > 2);
+
+  PointsView points = options.points;
   std::vector<float> values;
-  values.reserve(cells.size() * space.num_dimensions());
-  cells.scan(genes, [&](const CellBlock& block) {
-    const std::vector<float> located = space.locate(block, execution);
-    values.insert(values.end(), located.begin(), located.end());
-  });
-  const PointsView points{values.data(), cells.size(), space.num_dimensions(), space.paired()};
-
-  const double perplexity =
-      std::clamp(static_cast<double>(cells.size() - 1) / 3, 1.0, options.perplexity);
-  NeighbourOptions search;
-  search.num_neighbours = static_cast<int>(std::ceil(3 * perplexity));
-  search.seed = seed;
-  Tsne tsne(calibrate(find_neighbours(points, search, execution), perplexity, execution),
-            cells.num_clusters() < 3 ? principal_start(points, seed, execution)
-                                     : circle_start(cells.turns(), seed),
-            options.tsne, execution);
-  tsne.run(-1, execution);
-
-  CellMap map{std::vector<float>(2 * counts.num_cells, std::numeric_limits<float>::quiet_NaN()),
-              tsne.objective(execution).divergence};
-  const std::vector<float> positions = tsne.positions();
-  for (std::int64_t i = 0; i < cells.size(); ++i) {
-    std::copy_n(&positions[2 * i], 2, &map.positions[2 * cells.original(i)]);
+  if (given) {
+    values = pick_rows(points.values, points.num_dimensions, cells.cells);
+  } else {
+    cells.genes = map.genes = choose_genes(cells, options, runner);
+    const CellSpace learnt = learn_space(cells, map.guided ? num_groups : 0, space, runner);
+    points = {nullptr, 0, learnt.num_dimensions(), learnt.paired()};
+    if (cells.size() * points.num_dimensions > max_coordinates) {
+      throw std::invalid_argument(std::to_string(cells.size()) + " cells x " +
+                                  std::to_string(points.num_dimensions) +
+                                  " coordinates are more than the 500 million that a map can hold. "
+                                  "Use fewer genes, or denoise them.");
+    }
+    runner.report("Placing cells", 0, 0);
+    values = cells.outputs(locate_pass, learnt.tables(), runner);
   }
+  if (!design.batches.empty()) {
+    remove_batch_shifts(values, cells.groups, pick(design.batches, cells.cells), runner);
+  }
+  points.values = values.data();
+  points.num_cells = cells.size();
+  const std::vector<float> start = !options.start.empty()
+                                       ? pick_rows(options.start.data(), 2, cells.cells)
+                                   : map.on_circle ? group_start(cells.groups, num_groups, seed)
+                                                   : principal_start(points, seed, execution);
+
+  // Each stage is dropped once the next is made, so that no more than two are in memory.
+  NeighbourOptions search;
+  search.num_neighbours = static_cast<int>(std::ceil(3 * map.perplexity));
+  search.seed = seed;
+  Neighbours neighbours = find_neighbours(points, search, execution);
+  values = std::vector<float>();
+  Affinities affinities = calibrate(neighbours, map.perplexity, execution);
+  neighbours = Neighbours();
+  Tsne tsne(affinities, start, options.tsne, execution);
+  affinities = Affinities();
+  tsne.run(-1, execution);
+  map.positions = cells.for_all_cells(tsne.positions());
+  map.divergence = tsne.objective(execution).divergence;
   return map;
 }
 

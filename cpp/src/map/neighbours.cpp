@@ -178,12 +178,14 @@ Grouping group_by_centre(const List& centres, const PointsView& points,
 List find_centres(const PointsView& points, std::int64_t count, std::uint64_t seed,
                   const Runner& runner) {
   const std::int64_t width = points.num_dimensions;
+  const CellList all = sequence<std::int64_t>(points.num_cells);
   std::vector<float> means;
-  for (const std::int32_t cell : spaced_sample(points.num_cells, count, seed)) {
+  for (const std::int64_t cell : draw(all, count, seed, 0)) {
     means.insert(means.end(), points.values + cell * width, points.values + (cell + 1) * width);
   }
   const PointsView view{means.data(), count, width, points.paired};
-  const std::vector<std::int32_t> sample = spaced_sample(points.num_cells, 64 * count, seed);
+  const CellList drawn = draw(all, 64 * count, seed, 1);
+  const std::vector<std::int32_t> sample(drawn.begin(), drawn.end());
   for (int round = 0; count > 1 && round < 5; ++round) {
     const Grouping groups = group_by_centre(List(view, sequence(count)), points, sample, runner);
     runner.for_each(count, [&](std::int64_t k, int) {

@@ -33,7 +33,49 @@ Transform log_probability(const SpaceOptions& options) {
   };
 }
 
+Pass::Work prepare_profiles(const Arrays& tables, const Runner& /*runner*/) {
+  const auto& numbers = tables.get<double>("numbers");
+  return for_terms(tables, 1,
+                   [transform = stabiliser(numbers[0], numbers[1])](Row row, double depth,
+                                                                    float* values, double* sums) {
+                     transform_row(row, depth, transform, values);
+                     for (std::int64_t i = 0; i < row.size; ++i)
+                       sums[row.genes[i]] += rounded<20>(values[i]);
+                   });
+}
+
+Pass::Work prepare_locate(const Arrays& tables, const Runner& /*runner*/) {
+  const CellSpace space(tables);
+  return for_blocks(tables, space.num_dimensions(),
+                    [space](const CellBlock& block, const Execution& execution) {
+                      return space.locate(block, execution);
+                    });
+}
+
+/// The tables of a projection that hold floats.
+constexpr std::pair<const char*, std::vector<float> Projection::*> float_tables[] = {
+    {"axes", &Projection::axes},       {"centre", &Projection::centre},
+    {"slopes", &Projection::slopes},   {"pulls", &Projection::pulls},
+    {"weights", &Projection::weights}, {"anchors", &Projection::anchors}};
+
 }  // namespace
+
+const Pass::Kind profiles_pass{"profiles", prepare_profiles};
+const Pass::Kind locate_pass{"locate", prepare_locate};
+
+void add_profiles(GroupProfiles& profiles, const ScaledCells& cells, const SpaceOptions& options,
+                  const Runner& runner) {
+  check(options);
+  require(length(cells.genes) == profiles.num_genes, "The counts must have the stated genes.");
+  const Grouping grouping(cells.groups, length(profiles.sizes));
+  const Arrays tables{{"numbers", std::vector{options.dispersion, options.pseudocount}}};
+  const GroupSums sums = cells.sums(profiles_pass, tables, runner);
+  for (std::int64_t k = 0; k < length(sums); ++k) {
+    profiles.sizes[k] += static_cast<double>(grouping.size(k));
+    for (std::int64_t g = 0; g < length(sums[k]); ++g)
+      profiles.sums[k * profiles.num_genes + g] += sums[k][g];
+  }
+}
 
 void check_points(const PointsView& points) {
   constexpr std::int64_t limit = std::numeric_limits<std::int32_t>::max();
@@ -52,14 +94,8 @@ GroupProfiles::GroupProfiles(std::int64_t group_count, std::int64_t gene_count)
 
 void GroupProfiles::add(const CellBlock& cells, const SpaceOptions& options,
                         const Execution& execution) {
-  using namespace embedding;
-  check(options);
-  const auto add_cell = [&](std::int64_t group, std::int32_t, Row row, const float* values) {
-    for (std::int64_t i = 0; i < row.size; ++i) sums[group * num_genes + row.genes[i]] += values[i];
-    ++sizes[group];
-  };
-  for_groups(cells, length(sizes), num_genes, stabiliser(options.dispersion, options.pseudocount),
-             Runner(execution), add_cell);
+  const MemorySource source(cells.counts);
+  embedding::add_profiles(*this, scaled_cells(source, cells), options, Runner(execution));
 }
 
 CellSpace::CellSpace(const CellBlock& sample, const SpaceOptions& options,
@@ -81,6 +117,32 @@ CellSpace::CellSpace(const CellBlock& sample, const SpaceOptions& options,
       options.metric == Metric::negative_binomial
           ? denoising_projection(sample, profiles, options_, runner)
           : plain_projection(sample, transform_for(options_), options_, runner));
+}
+
+Arrays CellSpace::tables() const {
+  const embedding::Projection none;
+  const embedding::Projection& projection = projection_ ? *projection_ : none;
+  Arrays tables{{"bases", projection.bases}};
+  tables.put<double>("numbers", {options_.dispersion, options_.pseudocount});
+  tables.put<std::int64_t>("sizes", {static_cast<int>(options_.metric), options_.num_components,
+                                     num_genes_, projection.count, projection.width});
+  for (const auto& [name, member] : embedding::float_tables) tables.put(name, projection.*member);
+  return tables;
+}
+
+CellSpace::CellSpace(const Arrays& tables) {
+  const auto& numbers = tables.get<double>("numbers");
+  const auto& sizes = tables.get<std::int64_t>("sizes");
+  options_ = {static_cast<Metric>(sizes[0]), static_cast<int>(sizes[1]), numbers[0], numbers[1]};
+  num_genes_ = sizes[2];
+  if (options_.num_components == 0) return;
+  const auto projection = std::make_shared<embedding::Projection>();
+  projection->count = static_cast<int>(sizes[3]);
+  projection->width = sizes[4];
+  projection->bases = tables.get<double>("bases");
+  for (const auto& [name, member] : embedding::float_tables)
+    (*projection).*member = tables.get<float>(name);
+  projection_ = projection;
 }
 
 bool CellSpace::paired() const {

@@ -41,7 +41,8 @@ std::vector<float> principal_start(const PointsView& points, std::uint64_t seed,
   };
   const std::vector<std::int32_t> dimensions = sequence(width);
   SparseRows sample{width, {0}, {}, {}};
-  for (const auto cell : spaced_sample(points.num_cells, sampled_values / width + 100, seed)) {
+  for (const auto cell :
+       draw(sequence<std::int64_t>(points.num_cells), sampled_values / width + 100, seed, 0)) {
     sample.genes.insert(sample.genes.end(), dimensions.begin(), dimensions.end());
     sample.values.insert(sample.values.end(), point(cell), point(cell) + width);
     sample.offsets.push_back(length(sample.values));

@@ -8,13 +8,55 @@
 #include "runtime/math.hpp"
 
 namespace neurocensus {
+
+extern const Pass::Kind markers_pass;
+
 namespace {
 
 /// Without it a slight shift in an abundant gene, or a stray count in a tiny group, would outrank a
 /// gene that is switched on.
 constexpr double variance_floor = 0.25;
 
+/// For each gene: cells, x, the whole and the fractional part of x^2, y and y^2. In one sum, x^2
+/// could not be both exact and fine.
+constexpr std::int64_t num_terms = 6;
+
+void add_cell(Row row, double depth, float* logs, double* sums) {
+  transform_row(row, depth, [](double x) { return portable::log(1 + x); }, logs);
+  const double scale = 1 / depth;
+  for (std::int64_t i = 0; i < row.size; ++i) {
+    const double x = row.values[i] * scale;
+    const double y = logs[i];
+    const double whole = rounded<0>(x * x);
+    const double terms[] = {
+        1, rounded<16>(x), whole, rounded<24>(x * x - whole), rounded<24>(y), rounded<20>(y * y)};
+    for (std::int64_t t = 0; t < num_terms; ++t) sums[num_terms * row.genes[i] + t] += terms[t];
+  }
+}
+
+void add_moments(GroupMoments& moments, const ScaledCells& cells, const Runner& runner) {
+  require(length(cells.genes) == moments.num_genes, "The counts must have the stated genes.");
+  const Grouping grouping(cells.groups, length(moments.cells));
+  const GroupSums sums = cells.sums(markers_pass, {}, runner);
+  runner.for_each(length(sums), [&](std::int64_t k, int) {
+    moments.cells[k] += static_cast<double>(grouping.size(k));
+    for (std::int64_t g = 0; g < length(sums[k]) / num_terms; ++g) {
+      const double* terms = &sums[k][num_terms * g];
+      const std::int64_t entry = k * moments.num_genes + g;
+      moments.detected[entry] += terms[0];
+      moments.sums[entry] += terms[1];
+      moments.squares[entry] += terms[2] + terms[3];
+      moments.log_sums[entry] += terms[4];
+      moments.log_squares[entry] += terms[5];
+    }
+  });
+}
+
 }  // namespace
+
+const Pass::Kind markers_pass{"markers", [](const Arrays& tables, const Runner&) {
+                                return for_terms(tables, num_terms, add_cell);
+                              }};
 
 GroupMoments::GroupMoments(std::int64_t group_count, std::int64_t gene_count)
     : num_genes(gene_count) {
@@ -25,22 +67,22 @@ GroupMoments::GroupMoments(std::int64_t group_count, std::int64_t gene_count)
 }
 
 void GroupMoments::add(const CellBlock& block, const Execution& execution) {
-  const auto add_cell = [&](std::int64_t group, std::int32_t cell, Row row, const float* logs) {
-    const double scale = 1 / block.depths[cell];
-    for (std::int64_t i = 0; i < row.size; ++i) {
-      const std::int64_t entry = group * num_genes + row.genes[i];
-      const double x = row.values[i] * scale;
-      const double y = logs[i];
-      detected[entry] += 1;
-      sums[entry] += x;
-      squares[entry] += x * x;
-      log_sums[entry] += y;
-      log_squares[entry] += y * y;
-    }
-    ++cells[group];
-  };
-  const auto logarithm = [](double x) { return portable::log(1 + x); };
-  for_groups(block, length(cells), num_genes, logarithm, Runner(execution), add_cell);
+  const MemorySource source(block.counts);
+  add_moments(*this, scaled_cells(source, block), Runner(execution));
+}
+
+GroupMoments group_moments(const CountSource& counts, const std::vector<std::int32_t>& labels,
+                           const Design& design, const MomentOptions& options,
+                           const Execution& execution) {
+  const std::int32_t num_groups = count_groups(labels, counts.num_cells(), "label");
+  const Runner runner(execution);
+  runner.report("Measuring markers", 0, 0);
+  ScaledCells cells =
+      scaled_cells(counts, with_groups_only(design, labels), labels, runner, options.depth_weights);
+  if (!options.genes.empty()) cells.genes = options.genes;
+  GroupMoments moments(num_groups, length(cells.genes));
+  add_moments(moments, cells, runner);
+  return moments;
 }
 
 MarkerEffects marker_effects(const GroupMoments& moments, const Execution& execution) {

@@ -127,6 +127,12 @@ def clustering_of(adata: AnnData, groupby: str, level: str = "cluster") -> dict[
     return result if ours else None
 
 
+def options_of(adata: AnnData, groupby: str) -> Mapping[str, Any]:
+    """The options with which ``nc.tl.cluster`` found these groups; none for other labels."""
+    result = clustering_of(adata, groupby) or clustering_of(adata, groupby, "type") or {}
+    return result.get("params", {})
+
+
 def titles_of(adata: AnnData, groupby: str) -> pd.Series:
     """Each group's label, followed by its name from the clustering while the label is a number."""
     groups = labels_of(adata, groupby).categories

@@ -10,13 +10,13 @@ from anndata import AnnData
 
 from neurocensus.cells import inputs
 from neurocensus.cells.annotate import cluster
-from neurocensus.cells.annotations import CLUSTER, TYPE, labels_of, leaf_order
+from neurocensus.cells.annotations import CLUSTER, TYPE, labels_of, leaf_order, options_of
 from neurocensus.cells.markers import measure
-from neurocensus.cells.selection import Restriction, select
+from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
 
 _NUCLEAR_GENES = "meg3", "malat1", "snhg11"
-_DISPERSION = 2
+_PAPER_DISPERSION = 0.5
 
 
 def quality_control(
@@ -80,23 +80,39 @@ def mean_variance(
     """Check the noise model within one group, by default the largest.
 
     Returns, for each gene seen in it, the ``mean`` and ``sd`` of the depth-scaled counts, and the
-    standard deviations that ``poisson`` and ``negative_binomial`` (r = 2) noise would give at
-    these cells' depths.
+    standard deviations that ``poisson`` and ``negative_binomial`` noise would give at these cells'
+    depths. Depths, batch factors and each gene's dispersion are those of the model of all the
+    groups, with the options of `cluster` if it found them. After the paper preset, r is 2.
     """
     if group is None:
         group = labels_of(adata, groupby).value_counts().idxmax()
-    with select(adata, layer, mask_var, (groupby, [group]), assume_counts, n_jobs) as data:
-        if len(data) < 2:
+    inside = inputs.cell_mask(adata, (groupby, [group]))
+    params = options_of(adata, groupby)
+    batch_key = params.get("batch_key")
+    with select(adata, layer, mask_var, None, assume_counts, n_jobs, labelled=groupby) as data:
+        genes = inputs.gene_mask(adata, mask_var)
+        weights, dispersions = genes.astype(float), np.full(len(genes), _PAPER_DISPERSION)
+        factors = np.empty((0, len(genes)))
+        if params.get("preset") != "paper":
+            model = data.model(groupby, batch_key, params.get("seed", 0)).fields()
+            weights, dispersions = model["depth_weights"], model["dispersions"]
+            factors = model["batch_factors"]
+        own = Selection(adata, data.source, genes, inside, n_jobs)
+        if len(own) < 2:
             raise InputError(f"Group {group!r} has one cell, so it has no variance.")
-        expression = measure(data, groupby)
-    mean = expression.means[0]
-    sampling = mean * np.mean(1 / data.depths)
+        expression = measure(own, groupby, depth_weights=weights)
+        depths = data.source.totals(weights)[own.cells]
+    mean, excess = expression.means[0], dispersions[genes]
+    if len(factors) and (batches := inputs.batches(adata, batch_key)) is not None:
+        shares = np.bincount(batches.codes[own.cells], minlength=len(factors)) / len(own)
+        excess = (1 + excess) * (shares @ factors**2 / (shares @ factors) ** 2)[genes] - 1
+    sampling = mean * np.mean(depths.mean() / depths)
     table = pd.DataFrame(
         {
             "mean": mean,
             "sd": np.sqrt(expression.variances[0]),
             "poisson": np.sqrt(sampling),
-            "negative_binomial": np.sqrt(sampling + mean**2 / _DISPERSION),
+            "negative_binomial": np.sqrt(sampling + excess * mean**2),
         },
         index=expression.names.rename("gene"),
     )

@@ -71,30 +71,28 @@ def cluster(
     """Cluster the cells. Cluster and type labels are ``prefix`` and a number."""
     path = None if checkpoint_path is None else hdf5_target(checkpoint_path, checkpoint.FORMAT)
     core_bytes, n_jobs = share_memory(source, memory, n_jobs)
-    core_options = _core.ClusterOptions(
-        _core.Preset[options.preset],
-        options.rounds,
-        options.min_cells,
-        options.num_genes,
-        options.seed,
-        np.empty(0) if initial is None else initial.codes,
-        core_bytes,
-        save=None if path is None else partial(checkpoint.save, path),
-        resume=None if path is None else checkpoint.load(path),
-    )
+    settings = _core.ClusterOptions()
+    settings.preset, settings.max_memory = _core.Preset[options.preset], core_bytes
+    for name in ("rounds", "min_cells", "num_genes", "seed"):
+        setattr(settings, name, getattr(options, name))
+    if initial is not None:
+        settings.initial_labels = initial.codes
+    if path is not None:
+        settings.save, settings.resume = partial(checkpoint.save, path), checkpoint.load(path)
     design = inputs.design(gene_mask, cell_mask, batches)
-    found = _core.cluster(source.core, design, core_options, execution(n_jobs, progress))
+    found = _core.cluster(
+        source.core, design, settings, list(gene_names), execution(n_jobs, progress)
+    )
 
     fields = found["model"].fields()
     labels, selected = found["cells"]["labels"], fields["genes"]
     sizes = np.bincount(labels[labels >= 0])
     linkage = tree.as_linkage(found["tree"]["joins"])
-    typical = fields["means"][:, selected] * np.float32(fields["typical_depth"])
     model = CellModel(
         without_batches(found["model"]),
         list(gene_names),
         list(gene_ids),
-        tree.gene_names(linkage, typical, sizes, [gene_names[g] for g in selected]),
+        found["names"],
         found["types"],
         linkage,
     )

@@ -16,6 +16,7 @@ from neurocensus.cells.annotations import (
     clustering_of,
     colours_of,
     labels_of,
+    options_of,
     stored_tree,
     suggest,
 )
@@ -23,7 +24,6 @@ from neurocensus.cells.selection import select
 from neurocensus.cells.tree import as_linkage, scanpy_dendrogram
 from neurocensus.errors import InputError
 
-_TREE_GENES = 1000
 _SIDES = "first", "second", "group"
 
 
@@ -31,38 +31,28 @@ def tree(
     adata: AnnData,
     groupby: str,
     *,
+    batch_key: str | None = None,
     layer: str | None = None,
     mask_var: inputs.Mask = None,
     assume_counts: bool = False,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Build for any labels the tree that `cluster` builds for its own, on the 1,000 genes that
-    differ most between them. Writes ``uns[f"dendrogram_{groupby}"]``, as scanpy reads it."""
+    """Build for any labels the tree that `cluster` builds for its own: on the model of the groups,
+    and the genes that tell them apart. Writes ``uns[f"dendrogram_{groupby}"]``, as scanpy reads
+    it. The arguments are as in `cluster`, whose ``batch_key`` is the default for its own labels."""
     adata = inputs.writable(adata, copy)
     with select(adata, layer, mask_var, None, assume_counts, n_jobs, labelled=groupby) as data:
-        expression = markers.measure(data, groupby)
-    if len(absent := labels_of(adata, groupby).categories.difference(expression.groups)):
+        params, groups = options_of(adata, groupby), data.labels(groupby).categories
+        model = data.model(groupby, batch_key or params.get("batch_key"), params.get("seed", 0))
+    if len(absent := labels_of(adata, groupby).categories.difference(groups)):
         raise InputError(
             f"Group {absent[0]!r} of {groupby!r} has no cell with counts. Drop such groups with "
             "cat.remove_unused_categories()."
         )
-    if len(expression.groups) > 1:
-        genes = np.argsort(-expression.effects.max(axis=0), kind="stable")[:_TREE_GENES]
-        ones, depth = np.ones(len(genes)), data.totals.mean()
-        fields = {
-            "priors": expression.sizes / len(data),
-            "means": (expression.means[:, genes] + 1 / (expression.sizes[:, None] + 100)) / depth,
-            "dispersions": ones / 2,
-            "depth_weights": ones,
-            "batch_factors": np.empty(0),
-            "genes": np.arange(len(genes)),
-            "typical_depth": depth,
-            "rescale": True,
-            "misfit_limits": np.ones(len(expression.groups)),
-        }
-        joins = _core.cluster_tree(_core.Model(fields), data.execution)["joins"]
-        found = scanpy_dendrogram(as_linkage(joins), list(expression.groups), groupby)
+    if len(groups) > 1:
+        joins = _core.cluster_tree(model, data.execution)["joins"]
+        found = scanpy_dendrogram(as_linkage(joins), list(groups), groupby)
         adata.uns[f"dendrogram_{groupby}"] = found
     return adata if copy else None
 

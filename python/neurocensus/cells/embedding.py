@@ -1,15 +1,13 @@
 """nbtSNE: a map of the cells."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
-from neurocensus import _core
+from neurocensus import _core, defaults
 from neurocensus.cells import inputs
 from neurocensus.cells.annotations import CLUSTER, check_whole, choose, leaf_order, result_keys
 from neurocensus.cells.selection import Restriction, Selection, select
@@ -21,11 +19,7 @@ _METRICS = {
     "euclidean": _core.Metric.euclidean,
     "log": _core.Metric.log_euclidean,
 }
-_PSEUDOCOUNTS = {"standard": 0.375, "paper": 0.1}
-_SAMPLED_CELLS = 30_000
-_VARIABLE_GENES = 2000
-_FEWEST_SELECTED = 100
-_MAX_COORDINATES = 500_000_000
+_PRESETS = {"standard": _core.NbtsneOptions, "paper": _core.NbtsneOptions.paper}
 
 
 @dataclass(frozen=True)
@@ -35,18 +29,18 @@ class MapOptions:
     preset: str = "standard"
     metric: str = "nb"
     n_components: int | None = None
-    perplexity: float = 15
+    perplexity: float = defaults.MAP.perplexity
     groupby: str = CLUSTER
     guided: bool = True
     batch_key: str | None = None
     use_rep: str | None = None
-    n_iter: int = 500
-    exaggeration: float = 1
+    n_iter: int = defaults.MAP.tsne.iterations
+    exaggeration: float = defaults.MAP.tsne.exaggeration
     method: str = "auto"
     random_state: int = 0
 
     def __post_init__(self) -> None:
-        choose("preset", self.preset, _PSEUDOCOUNTS)
+        choose("preset", self.preset, _PRESETS)
         choose("metric", self.metric, _METRICS)
         choose("method", self.method, _core.Repulsion.__members__)
         check_whole("n_components", self.n_components or 0, 0, 500)
@@ -56,10 +50,15 @@ class MapOptions:
             if not least <= (value := getattr(self, name)) <= 1000:
                 raise InputError(f"{name} must be between {least} and 1000, not {value}.")
 
-    def for_core(self) -> _core.TsneOptions:
-        options = _core.TsneOptions()
-        options.repulsion, options.seed = _core.Repulsion[self.method], self.random_state
-        options.iterations, options.exaggeration = self.n_iter, self.exaggeration
+    def for_core(self) -> _core.NbtsneOptions:
+        options = _PRESETS[self.preset]()
+        options.guided, options.perplexity = self.guided, self.perplexity
+        space, tsne = options.space, options.tsne
+        space.metric, tsne.repulsion = _METRICS[self.metric], _core.Repulsion[self.method]
+        space.seed = tsne.seed = self.random_state
+        tsne.iterations, tsne.exaggeration = self.n_iter, self.exaggeration
+        if self.n_components is not None:
+            space.num_components = self.n_components
         return options
 
 
@@ -70,14 +69,14 @@ def nbtsne(
     genes: Literal["variable", "selected", "all"] | Sequence[str] | None = None,
     metric: Literal["nb", "euclidean", "log"] = "nb",
     n_components: int | None = None,
-    perplexity: float = 15,
+    perplexity: float = defaults.MAP.perplexity,
     init: Literal["tree", "pca"] | np.ndarray | None = None,
     groupby: str = CLUSTER,
     guided: bool = True,
     batch_key: str | None = None,
     use_rep: str | None = None,
-    n_iter: int = 500,
-    exaggeration: float = 1,
+    n_iter: int = defaults.MAP.tsne.iterations,
+    exaggeration: float = defaults.MAP.tsne.exaggeration,
     method: Literal["auto", "exact", "interpolated"] = "auto",
     layer: str | None = None,
     mask_var: inputs.Mask = None,
@@ -157,124 +156,48 @@ def map_cells(
     init: str | np.ndarray | None = None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """What `nbtsne` writes to ``obsm`` and ``uns``."""
-    adata, run, seed = data.adata, data.execution, options.random_state
-    grouped = options.groupby != CLUSTER or CLUSTER in adata.obs
-    groups = data.labels(options.groupby) if grouped else None
-    num_groups = 0 if groups is None else len(groups.categories)
-    if init is None:
-        init = "tree" if num_groups > 2 else "pca"
-    denoised = options.n_components or (options.n_components is None and options.preset != "paper")
-    guided = (
-        options.guided and num_groups > 0 and options.metric == "nb" and options.use_rep is None
-    )
-    perplexity = min(options.perplexity, max((len(data) - 1) / 3, 1))
-    options = replace(options, guided=bool(guided and denoised), perplexity=perplexity)
-    if options.n_components is None:
-        options = replace(options, n_components=(20 if guided else 50) if denoised else 0)
-    batches = inputs.batches(adata, options.batch_key)
-    start = _fixed_start(data, init, options.groupby, seed)
-
+    adata, settings, groupby = data.adata, options.for_core(), options.groupby
+    if init is not None and not isinstance(init, str):
+        if np.shape(init) != (adata.n_obs, 2):
+            raise InputError(f"init must be {adata.n_obs} x 2, not of shape {np.shape(init)}.")
+        settings.start = init
+    elif init is not None:
+        settings.on_circle = choose("init", init, {"tree": True, "pca": False})
+    if groupby != CLUSTER or CLUSTER in adata.obs or settings.on_circle:
+        groups = data.labels(groupby).set_categories(leaf_order(adata, groupby))
+        settings.clusters = data.codes(groups)
+    points = None
     if options.use_rep is None:
-        if batches is not None and options.n_components == 0 and options.metric == "nb":
-            raise InputError("batch_key needs denoising. Set n_components, or omit the preset.")
-        columns = _choose_genes(data, genes, options)
-        points, paired = _locate(data, columns, groups if options.guided else None, options)
+        _choose_genes(data, genes, groupby, settings)
     else:
-        columns, paired = np.zeros(0, int), False
-        points = np.asarray(choose("use_rep", options.use_rep, adata.obsm), "f4")[data.cells]
-    if batches is not None:
-        _remove_batch_shifts(points, batches[data.cells], groups)
-    if start is None:
-        start = _core.principal_start(points, paired, seed, run)
-    # Each stage is dropped once the next is made, so that no more than two are in memory.
-    neighbours = _core.find_neighbours(points, paired, math.ceil(3 * perplexity), seed, run)
-    del points
-    affinities = _core.calibrate(neighbours, perplexity, run)
-    del neighbours
-    tsne = _core.Tsne(affinities, start, options.for_core(), run)
-    del affinities
-    tsne.run(-1, run)
-    return data.for_all_cells(tsne.positions()), {
-        "params": asdict(options) | {"init": init if isinstance(init, str) else "array"},
-        "genes": adata.var_names[columns].to_numpy(object),
-        "kl_divergence": tsne.objective(run)[0],
+        points = np.asarray(choose("use_rep", options.use_rep, adata.obsm), "f4")
+    design = data.design(inputs.batches(adata, options.batch_key))
+    found = _core.nbtsne(data.source.core, design, settings, points, data.execution)
+    settled = {
+        "n_components": found["num_components"],
+        "perplexity": found["perplexity"],
+        "guided": found["guided"],
+        "init": "array" if len(settings.start) else "tree" if found["on_circle"] else "pca",
+    }
+    return found["positions"], {
+        "params": asdict(options) | settled,
+        "genes": adata.var_names[found["genes"]].to_numpy(object),
+        "kl_divergence": found["divergence"],
     }
 
 
-def _fixed_start(
-    data: Selection, init: str | np.ndarray, groupby: str, seed: int
-) -> np.ndarray | None:
-    """The start, unless it is to come from principal components."""
-    if not isinstance(init, str):
-        if np.shape(init) != (data.adata.n_obs, 2):
-            raise InputError(f"init must be {data.adata.n_obs} x 2, not of shape {np.shape(init)}.")
-        return np.asarray(init, "f4")[data.cells]
-    if not choose("init", init, {"tree": True, "pca": False}):
-        return None
-    groups = data.labels(groupby).set_categories(leaf_order(data.adata, groupby))
-    groups = groups.remove_unused_categories()
-    start = _core.circle_start(groups.codes / max(len(groups.categories), 1), seed)
-    start[groups.codes < 0] *= 0.01
-    return start
-
-
 def _choose_genes(
-    data: Selection, genes: str | Sequence[str] | None, options: MapOptions
-) -> np.ndarray:
-    var, own = data.adata.var, options.groupby.removesuffix("_cluster") + "_selected"
-    marked = np.flatnonzero(var.get(own, var.get("prommt_selected", [])))
-    selected, paper = np.intersect1d(marked, data.genes), options.preset == "paper"
-    if genes is None:
-        genes = "selected" if len(selected) >= (1 if paper else _FEWEST_SELECTED) else "variable"
-    if not isinstance(genes, str):
-        return data.find_genes(genes)
-    if genes == "variable":
-        rows = data.sample(data.affordable(_SAMPLED_CELLS), options.random_state)
-        sample, count = data.lend(rows, data.read(rows)), 150 if paper else _VARIABLE_GENES
-        return data.genes[_core.variable_genes(sample, count, data.execution)]
-    if genes == "selected" and not len(selected):
-        raise InputError("No gene is selected in var['prommt_selected']. Run nc.tl.cluster first.")
-    return choose("genes", genes, {"variable": selected, "selected": selected, "all": data.genes})
-
-
-def _locate(
-    data: Selection, genes: np.ndarray, groups: pd.Categorical | None, options: MapOptions
-) -> tuple[np.ndarray, bool]:
-    """Every cell's coordinates, and whether they are paired for the article's divergence."""
-    settings, run = _core.SpaceOptions(), data.execution
-    settings.metric, settings.num_components = _METRICS[options.metric], options.n_components or 0
-    settings.pseudocount, settings.seed = _PSEUDOCOUNTS[options.preset], options.random_state
-    profiles, codes = None, None
-    if groups is not None:
-        profiles, codes = _core.GroupProfiles(len(groups.categories), len(genes)), groups.codes
-        for rows, counts in data.blocks(genes=genes, stage="Averaging clusters"):
-            profiles.add(data.lend(rows, counts, codes), settings, run)
-    rows = data.sample(data.affordable(_SAMPLED_CELLS, genes), options.random_state)
-    space = _core.CellSpace(data.lend(rows, data.read(rows, genes), codes), settings, profiles, run)
-    if len(data) * space.num_dimensions > _MAX_COORDINATES:
-        raise InputError(
-            f"{len(data):,} cells x {space.num_dimensions:,} coordinates are more than the "
-            f"{_MAX_COORDINATES:,} that a map can hold. Use fewer genes, or set n_components."
-        )
-    points = np.empty((len(data), space.num_dimensions), "f4")
-    for rows, counts in data.blocks(genes=genes, stage="Placing cells"):
-        points[rows] = space.locate(data.lend(rows, counts, codes), run)
-    return points, space.paired
-
-
-def _remove_batch_shifts(
-    points: np.ndarray, batches: pd.Categorical, groups: pd.Categorical | None
+    data: Selection, genes: str | Sequence[str] | None, groupby: str, settings: _core.NbtsneOptions
 ) -> None:
-    """Fit point = group + batch, so that a type found in one batch only keeps its place."""
-    batch = batches.codes.astype(int) + 1
-    group = np.zeros_like(batch) if groups is None else groups.codes.astype(int) + 1
-    sizes = np.zeros((group.max() + 1, batch.max() + 1))
-    np.add.at(sizes, (group, batch), 1)
-    group_sizes, batch_sizes = (np.maximum(sizes.sum(axis), 1) for axis in (1, 0))
-    for column in points.T:
-        by_group, by_batch = np.bincount(group, column), np.bincount(batch, column)
-        shifts = np.zeros(len(batch_sizes))
-        for _ in range(50):
-            means = (by_group - (sizes * shifts).sum(1)) / group_sizes
-            shifts = (by_batch - (sizes.T * means).sum(1)) / batch_sizes
-        column -= shifts[batch]
+    var, own = data.adata.var, groupby.removesuffix("_cluster") + "_selected"
+    marked = np.flatnonzero(var.get(own, var.get("prommt_selected", [])))
+    selected = np.intersect1d(marked, data.genes)
+    if genes is None:
+        settings.selected_genes = selected
+    elif not isinstance(genes, str):
+        settings.genes = data.find_genes(genes)
+    elif genes == "selected" and not len(selected):
+        raise InputError("No gene is selected in var['prommt_selected']. Run nc.tl.cluster first.")
+    else:
+        choices = {"variable": selected[:0], "selected": selected, "all": data.genes}
+        settings.genes = choose("genes", genes, choices)

@@ -8,30 +8,29 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from neurocensus import _core
+from neurocensus import _core, defaults
 from neurocensus.cells import inputs
 from neurocensus.cells.annotations import TYPE, check_whole, factor_values, result_keys
+from neurocensus.cells.borrow import borrow
 from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback
 
 #: The column of `factor_correlations` that holds the correlation across all cells.
 ALL_CELLS = "all cells"
-FITTED_CELLS = 20_000
-_FEWEST_GENES = 100
 _FEWEST_CELLS = 10
 
 
 def latent_factors(
     adata: AnnData,
-    n_factors: int = 1,
+    n_factors: int = defaults.FACTORS.num_factors,
     *,
     groupby: str | None = None,
     genes: Sequence[str] | None = None,
-    penalty: float = 50,
-    max_cells: int | None = FITTED_CELLS,
-    max_iter: int = 200,
-    tol: float = 1e-4,
+    penalty: float = defaults.FACTORS.penalty,
+    max_cells: int | None = defaults.FACTOR_SAMPLE.max_cells,
+    max_iter: int = defaults.FACTORS.max_iterations,
+    tol: float = defaults.FACTORS.tolerance,
     layer: str | None = None,
     mask_var: inputs.Mask = None,
     restrict_to: Restriction = None,
@@ -72,13 +71,18 @@ def latent_factors(
     check_whole("n_factors", n_factors, 1, 100)
     check_whole("max_iter", max_iter, 1, 1_000_000)
     check_whole("random_state", random_state, 0, 2**32 - 1)
-    options = _core.FactorOptions()
+    if max_cells is not None:
+        check_whole("max_cells", max_cells, 1, 2**62)
+    options, sample = _core.FactorOptions(), _core.FactorSample()
+    sample.max_cells = max_cells or 0
     options.num_factors, options.penalty, options.seed = n_factors, penalty, random_state
     options.max_iterations, options.tolerance = max_iter, tol
     adata = inputs.writable(adata, copy)
     reading = layer, mask_var, restrict_to, assume_counts, n_jobs, progress
     with select(adata, *reading, labelled=groupby) as data:
-        factors, weights, result = fit_factors(data, options, groupby, genes, max_cells)
+        if genes is not None:
+            sample.genes = data.find_genes(genes)
+        factors, weights, result = fit_factors(data, options, sample, groupby)
     result["params"]["layer"] = layer
     obsm_key, key = result_keys("nbfactors", key_added)
     adata.obsm[obsm_key], adata.varm[key], adata.uns[key] = factors, weights, result
@@ -88,52 +92,34 @@ def latent_factors(
 def fit_factors(
     data: Selection,
     options: _core.FactorOptions,
+    sample: _core.FactorSample,
     groupby: str | None,
-    genes: Sequence[str] | None,
-    max_cells: int | None,
 ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
     """What `latent_factors` writes to ``obsm``, ``varm`` and ``uns``."""
-    groups = np.zeros(len(data), "i4") if groupby is None else data.labels(groupby).codes
-    fitted = data.sample(max_cells, options.seed, groups, per_group=100)
-    columns = _expressed_genes(data, fitted) if genes is None else data.find_genes(genes)
-    sample = data.lend(fitted, data.read(fitted, columns), groups)
-    fit = _core.LatentFactors(sample, options, data.execution)
+    groups = data.codes(None if groupby is None else data.labels(groupby))
+    fit = _core.latent_factors(
+        data.source.core, groups, data.design(), options, sample, data.execution
+    )
     if not fit.converged:
         message = f"The factors were still changing at max_iter={options.max_iterations}."
         warnings.warn(message, stacklevel=3)
-    factors = np.empty((len(data), options.num_factors), "f4")
-    factors[fitted] = fit.factors()
-    others = np.setdiff1d(np.arange(len(data)), fitted)
-    for rows, counts in data.blocks(others, columns, "Scoring cells on the factors"):
-        factors[rows] = fit.score(data.lend(rows, counts, groups), data.execution)
     weights = np.zeros((data.adata.n_vars, options.num_factors), "f4")
-    weights[columns] = fit.weights()
+    weights[fit.genes()] = fit.weights()
     result = {
         "params": {
             "n_factors": options.num_factors,
             "groupby": groupby,
             "penalty": options.penalty,
-            "max_cells": max_cells,
+            "max_cells": sample.max_cells or None,
             "max_iter": options.max_iterations,
             "tol": options.tolerance,
             "random_state": options.seed,
         },
-        "genes": data.adata.var_names[columns].to_numpy(object),
+        "genes": data.adata.var_names[fit.genes()].to_numpy(object),
         "objective": fit.objective(),
         "converged": fit.converged,
     }
-    return data.for_all_cells(factors), weights, result
-
-
-def _expressed_genes(data: Selection, rows: np.ndarray) -> np.ndarray:
-    """The article's rule, topped up with the genes of highest total in data that are shallow."""
-    strong, totals = np.zeros((2, len(data.genes)))
-    for _, counts in data.blocks(rows):
-        strong += np.bincount(counts.indices[counts.data >= 5], minlength=len(strong))
-        totals += np.asarray(counts.sum(axis=0)).ravel()
-    passed = strong >= _FEWEST_CELLS
-    count = min(max(passed.sum(), _FEWEST_GENES), np.count_nonzero(totals))
-    return data.genes[np.sort(np.lexsort((-totals, ~passed))[:count])]
+    return fit.factors().astype("f4"), weights, result
 
 
 def factor_correlations(
@@ -172,9 +158,8 @@ def factor_correlations(
 
 def _correlate(data: Selection, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     counts = data.read(rows)
-    found = _core.rank_correlations(
-        data.lend(rows, counts), values[data.cells[rows]], data.execution
-    )
+    block = _core.CellBlock(borrow(counts), data.depths[rows], np.empty(0))
+    found = _core.rank_correlations(block, values[data.cells[rows]], data.execution)
     seen = np.bincount(counts.indices, minlength=len(found))
     return np.where(seen >= _FEWEST_CELLS, found, np.nan)
 

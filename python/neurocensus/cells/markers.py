@@ -39,13 +39,19 @@ class Expression:
         return np.argsort(-(self.effects + self.least_effects), axis=1, kind="stable")
 
 
-def measure(data: Selection, groupby: str, genes: np.ndarray | None = None) -> Expression:
-    """Summarise every group that has cells, in one pass over the counts."""
+def measure(
+    data: Selection,
+    groupby: str,
+    genes: np.ndarray | None = None,
+    depth_weights: np.ndarray | None = None,
+) -> Expression:
+    """Summarise every group that has cells. Depths are plain totals, unless weights are given."""
     groups, run = data.labels(groupby), data.execution
     genes = data.genes if genes is None else genes
-    moments = _core.GroupMoments(len(groups.categories), len(genes))
-    for rows, counts in data.blocks(genes=genes, stage="Measuring markers"):
-        moments.add(data.lend(rows, counts, groups.codes), run)
+    weights = np.empty(0) if depth_weights is None else depth_weights
+    moments = _core.GroupMoments(
+        data.source.core, data.codes(groups), data.design(), genes, weights, run
+    )
     sizes = moments.cells()[:, None]
     means = moments.sums() / sizes
     variances = np.maximum(moments.squares() - sizes * means**2, 0) / np.maximum(sizes - 1, 1)

@@ -1,4 +1,4 @@
-"""The cells and genes that an analysis uses, read in blocks from wherever the counts are."""
+"""The cells and genes that an analysis uses, wherever the counts are."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,6 @@ from anndata import AnnData
 from neurocensus import _core
 from neurocensus.cells import inputs
 from neurocensus.cells.annotations import labels_of, suggest
-from neurocensus.cells.borrow import borrow
 from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
@@ -19,7 +18,6 @@ from neurocensus.execution import ProgressCallback, execution
 Restriction = tuple[str, Sequence[str]] | None
 
 _BLOCK_CELLS = 4096
-_SAMPLED_COUNTS = 30_000_000
 
 
 @contextmanager
@@ -64,6 +62,7 @@ class Selection:
     ) -> None:
         self.adata, self.source, self._progress = adata, source, progress
         self.execution = execution(n_jobs, progress)
+        self._masks = gene_mask, cell_mask
         totals = source.totals(gene_mask).astype(float)
         self.genes = np.flatnonzero(gene_mask)
         self.cells = np.flatnonzero(cell_mask & (totals > 0))
@@ -92,10 +91,22 @@ class Selection:
             raise InputError(f"There is no gene {name!r}. {suggest(name, known)}")
         return places
 
-    def affordable(self, count: int, genes: np.ndarray | None = None) -> int:
-        """``count``, or fewer if so many cells have too many counts of ``genes`` to hold."""
-        some = self.read(self.sample(100, 0), genes)
-        return min(count, _SAMPLED_COUNTS * some.shape[0] // (some.nnz + 1))
+    def codes(self, groups: pd.Categorical | None) -> np.ndarray:
+        """The rows' groups as a code for every cell, as the core takes them; empty for None."""
+        if groups is None:
+            return np.empty(0, np.int32)
+        codes = np.full(self.adata.n_obs, -1, np.int32)
+        codes[self.cells] = groups.codes
+        return codes
+
+    def design(self, batches: pd.Categorical | None = None) -> _core.Design:
+        """These cells and genes, for the core. ``batches`` has a value for every cell."""
+        return inputs.design(*self._masks, batches)
+
+    def model(self, groupby: str, batch_key: str | None = None, seed: int = 0) -> _core.Model:
+        """The standard preset's model of the groups that have a row."""
+        labels, batches = self.codes(self.labels(groupby)), inputs.batches(self.adata, batch_key)
+        return _core.fit_model(self.source.core, labels, self.design(batches), seed, self.execution)
 
     def sample(
         self, count: int | None, seed: int, groups: np.ndarray | None = None, per_group: int = 0
@@ -103,15 +114,8 @@ class Selection:
         """``count`` random rows in order, and more so that each group has ``per_group``, or all."""
         if count is not None and count < 1:
             raise InputError(f"max_cells must be at least 1, not {count}.")
-        if count is None or count >= len(self):
-            return np.arange(len(self))
-        shuffled = np.random.default_rng(seed).permutation(len(self))
-        taken = np.arange(len(self)) < count
-        if groups is not None:
-            order = np.argsort(groups[shuffled], kind="stable")
-            labels = groups[shuffled[order]]
-            taken[order] |= np.arange(len(self)) - np.searchsorted(labels, labels) < per_group
-        return np.sort(shuffled[taken])
+        groups = np.zeros(len(self)) if groups is None else groups
+        return _core.draw(groups, min(count or len(self), len(self)), per_group, seed)
 
     def blocks(
         self,
@@ -121,25 +125,15 @@ class Selection:
     ) -> Iterator[tuple[np.ndarray, sp.csr_array]]:
         """Yield some of the rows at a time, with their counts of ``genes`` (positions in var)."""
         rows = np.arange(len(self)) if rows is None else rows
-        genes = self.genes if genes is None else genes
-        whole = np.array_equal(genes, np.arange(self.adata.n_vars))
         for first in range(0, len(rows), _BLOCK_CELLS):
             if stage and self._progress is not None:
                 self._progress(stage, first, len(rows))
             block = rows[first : first + _BLOCK_CELLS]
-            counts = self.source.rows(self.cells[block])
-            yield block, counts if whole else counts[:, genes]
+            yield block, self.read(block, genes)
 
     def read(self, rows: np.ndarray, genes: np.ndarray | None = None) -> sp.csr_array:
-        """The counts of a bounded number of rows."""
-        return sp.vstack([counts for _, counts in self.blocks(rows, genes)], "csr")
-
-    def lend(
-        self, rows: np.ndarray, counts: sp.csr_array, groups: np.ndarray | None = None
-    ) -> _core.CellBlock:
-        """These rows' counts, for the core. ``groups`` has a code for every row."""
-        codes = np.empty(0) if groups is None else groups[rows]
-        return _core.CellBlock(borrow(counts), self.depths[rows], codes)
+        """The counts of a bounded number of rows, which ascend."""
+        return self.source.rows(self.cells[rows], self.genes if genes is None else genes)
 
     def for_all_cells(self, values: np.ndarray) -> np.ndarray:
         """Values by row as values by cell, with NaN for the cells left out."""

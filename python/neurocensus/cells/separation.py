@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from neurocensus import _core
+from neurocensus import _core, defaults
 from neurocensus.cells import inputs
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
@@ -21,8 +21,8 @@ def separation(
     mask_var: inputs.Mask = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
     batch_key: str | None = None,
-    num_neighbours: int = 6,
-    max_cells: int = 1000,
+    num_neighbours: int = defaults.SEPARATION.num_neighbours,
+    max_cells: int = defaults.SEPARATION.max_cells,
     assume_counts: bool = False,
     random_state: int = 0,
     n_jobs: int | None = None,
@@ -99,7 +99,7 @@ def pair_table(pairs: list[dict[str, Any]], names: pd.Index) -> pd.DataFrame:
 def _score_table(pairs: list[dict[str, Any]], names: pd.Index) -> pd.DataFrame:
     sides = [(pair, side) for pair in pairs for side in ("first", "second")]
     scores = [pair[f"{side}_scores"] for pair, side in sides]
-    codes = np.array([(p["first"], p["second"], p[side]) for p, side in sides], np.int16)
+    codes = np.array([(p["first"], p["second"], p[side]) for p, side in sides], np.int32)
     codes = np.repeat(codes.reshape(-1, 3), [len(values) for values in scores], axis=0)
     table = {
         column: pd.Categorical.from_codes(codes[:, i], names)

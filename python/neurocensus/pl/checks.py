@@ -48,13 +48,13 @@ def mean_variance(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax = style.axes(ax)
     handles = [
         ax.scatter(table["mean"], table["sd"], 4, GREY, alpha=0.5, linewidths=0, rasterized=True),
-        *ax.plot(table["mean"], table["negative_binomial"], color=ORANGE),
+        ax.scatter(table["mean"], table["negative_binomial"], 2, ORANGE, lw=0, rasterized=True),
         *ax.plot(table["mean"], table["poisson"], color=BLUE, linestyle="--"),
     ]
     log_axis(ax, "x")
     log_axis(ax, "y")
     ax.set(xlabel="Mean scaled count", ylabel="Standard deviation")
-    legend(ax, handles, ["Genes", "Negative binomial, r = 2", "Poisson"], loc="upper left")
+    legend(ax, handles, ["Genes", "Fitted negative binomial", "Poisson"], loc="upper left")
     return ax
 
 

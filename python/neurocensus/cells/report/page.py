@@ -15,7 +15,7 @@ from neurocensus.cells import inputs
 from neurocensus.cells.annotations import CLUSTER, colours_of, leaf_order
 from neurocensus.cells.borrow import borrow
 from neurocensus.cells.embedding import MapOptions, map_cells
-from neurocensus.cells.factors import FITTED_CELLS, fit_factors
+from neurocensus.cells.factors import fit_factors
 from neurocensus.cells.markers import Expression, marker_table, measure
 from neurocensus.cells.report.payload import map_payload
 from neurocensus.cells.selection import Selection
@@ -29,6 +29,7 @@ from neurocensus.reports.page import image_html, render
 _MARKERS = 6
 _HISTOGRAMS = 6
 _TRAINING_CELLS = 2000
+_FITTED_COUNTS = 30_000_000
 _FIXED_BYTES, _BYTES_PER_CELL = 1.5e9, 2500
 
 
@@ -63,9 +64,9 @@ def write_report(
     preset = params["preset"] if batch_key is None else "standard"
     options = MapOptions(preset, batch_key=batch_key, random_state=seed)
     adata.obsm["X_nbtsne"], adata.uns["nbtsne"] = map_cells(data, options)
-    fitting = _core.FactorOptions()
-    fitting.seed = seed
-    fit = fit_factors(data, fitting, batch_key, None, data.affordable(FITTED_CELLS))
+    fitting, sample = _core.FactorOptions(), _core.FactorSample()
+    fitting.seed, sample.max_counts = seed, _FITTED_COUNTS
+    fit = fit_factors(data, fitting, sample, batch_key)
     adata.obsm["X_nbfactors"], adata.varm["nbfactors"], adata.uns["nbfactors"] = fit
     write_page(data, folder / "report.html", title)
     columns = np.column_stack([adata.obsm["X_nbtsne"], adata.obsm["X_nbfactors"]]).astype(float)

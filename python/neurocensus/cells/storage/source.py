@@ -15,12 +15,19 @@ class Source:
         self.shape: tuple[int, int] = core.num_cells, core.num_genes
         self._n_jobs = n_jobs
 
-    def rows(self, cells: np.ndarray) -> sp.csr_array:
-        """The counts of these cells, in this order."""
-        values, genes, offsets = self.core.fetch(cells, execution(self._n_jobs))
+    def rows(self, cells: np.ndarray, genes: np.ndarray | None = None) -> sp.csr_array:
+        """The counts of these cells, in this order. To choose ``genes``, the cells must ascend."""
+        run = execution(self._n_jobs)
+        found = (
+            self.core.fetch(cells, run)
+            if genes is None
+            else self.core.fetch_genes(cells, genes, run)
+        )
+        values, columns, offsets = found
+        width = self.shape[1] if genes is None else len(genes)
         if offsets[-1] < 2**31:
             offsets = offsets.astype(np.int32)  # or scipy would widen the indices to match
-        return sp.csr_array((values, genes, offsets), shape=(len(cells), self.shape[1]))
+        return sp.csr_array((values, columns, offsets), shape=(len(cells), width))
 
     def spread(self, count: int) -> sp.csr_array:
         """At most ``count`` cells, evenly spaced."""

@@ -84,9 +84,10 @@ std::map<std::string, std::vector<T>> to_arrays(const std::map<std::string, Arra
 }
 
 py::dict run_cluster(const CountSource& source, const Design& design, const ClusterOptions& options,
-                     const Execution& execution) {
+                     const std::vector<std::string>& gene_names, const Execution& execution) {
   Clustering result = without_gil([&] { return cluster(source, design, options, execution); });
-  return py::dict("cells"_a = to_python(std::move(result.cells)),
+  const auto names = cluster_names(result, gene_names);
+  return py::dict("names"_a = names, "cells"_a = to_python(std::move(result.cells)),
                   "model"_a = std::move(result.model), "tree"_a = to_python(result.tree),
                   "types"_a = to_array(result.types), "isolation"_a = to_array(result.isolation),
                   "gene_gains"_a = to_array(result.gene_gains),
@@ -95,12 +96,6 @@ py::dict run_cluster(const CountSource& source, const Design& design, const Clus
 }
 
 void bind_inputs(py::module_& module) {
-  py::class_<Design>(module, "Design")
-      .def(py::init([](const Array<std::uint8_t>& gene_mask, const Array<std::uint8_t>& cell_mask,
-                       const Array<std::int32_t>& batches) {
-             return Design{to_vector(gene_mask), to_vector(cell_mask), to_vector(batches)};
-           }),
-           "gene_mask"_a, "cell_mask"_a, "batches"_a);
   py::class_<Checkpoint>(module, "Checkpoint")
       .def(py::init([](std::uint64_t fingerprint,
                        const std::map<std::string, Array<std::int32_t>>& integers,
@@ -115,27 +110,23 @@ void bind_inputs(py::module_& module) {
       .value("standard", Preset::standard)
       .value("paper", Preset::paper)
       .finalize();
-  py::class_<ClusterOptions>(module, "ClusterOptions")
-      .def(py::init([](Preset preset, std::int32_t rounds, std::int32_t min_cells,
-                       std::int32_t num_genes, std::uint64_t seed,
-                       const Array<std::int32_t>& initial_labels, std::int64_t max_memory,
-                       const std::optional<std::function<void(const Checkpoint&)>>& save,
-                       std::optional<Checkpoint> resume) {
-             return ClusterOptions{preset,
-                                   rounds,
-                                   min_cells,
-                                   num_genes,
-                                   seed,
-                                   to_vector(initial_labels),
-                                   max_memory,
-                                   save.value_or(nullptr),
-                                   std::move(resume)};
-           }),
-           "preset"_a, "rounds"_a, "min_cells"_a, "num_genes"_a, "seed"_a, "initial_labels"_a,
-           "max_memory"_a, "save"_a, "resume"_a);
+  py::class_<ClusterOptions> options(module, "ClusterOptions");
+  options.def(py::init<>())
+      .def_readwrite("preset", &ClusterOptions::preset)
+      .def_readwrite("rounds", &ClusterOptions::rounds)
+      .def_readwrite("min_cells", &ClusterOptions::min_cells)
+      .def_readwrite("num_genes", &ClusterOptions::num_genes)
+      .def_readwrite("seed", &ClusterOptions::seed)
+      .def_readwrite("max_memory", &ClusterOptions::max_memory)
+      .def_readwrite("save", &ClusterOptions::save)
+      .def_readwrite("resume", &ClusterOptions::resume);
+  def_array(options, "initial_labels", &ClusterOptions::initial_labels);
+  py::class_<SeparationOptions>(module, "SeparationOptions")
+      .def(py::init<>())
+      .def_readwrite("num_neighbours", &SeparationOptions::num_neighbours)
+      .def_readwrite("max_cells", &SeparationOptions::max_cells)
+      .def_readwrite("seed", &SeparationOptions::seed);
 }
-
-}  // namespace
 
 void bind_model(py::module_& module) {
   py::class_<Model>(module, "Model")
@@ -150,9 +141,28 @@ void bind_model(py::module_& module) {
       .def(py::pickle(&model_fields, &make_model));
 }
 
-void bind_mixture(py::module_& module) {
+}  // namespace
+
+void bind_clustering(py::module_& module) {
+  bind_model(module);
   bind_inputs(module);
-  module.def("cluster", &run_cluster, "source"_a, "design"_a, "options"_a, "execution"_a);
+  module.def("cluster", &run_cluster, "source"_a, "design"_a, "options"_a, "gene_names"_a,
+             "execution"_a);
+  module.def(
+      "fit_model",
+      [](const CountSource& source, const Array<std::int32_t>& labels, const Design& design,
+         std::uint64_t seed, const Execution& execution) {
+        return without_gil(
+            [&] { return fit_model(source, to_vector(labels), design, seed, execution); });
+      },
+      "source"_a, "labels"_a, "design"_a, "seed"_a, "execution"_a);
+  module.def(
+      "plan_memory",
+      [](const CountSource& source, std::int64_t bytes, const Execution& execution) {
+        const MemoryPlan plan = without_gil([&] { return plan_memory(source, bytes, execution); });
+        return std::pair(plan.max_memory, plan.num_threads);
+      },
+      "source"_a, "size"_a, "execution"_a);
   module.def(
       "assign",
       [](const CountSource& source, const Model& model, const Array<std::int32_t>& batches,

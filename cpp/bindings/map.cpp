@@ -52,17 +52,12 @@ void bind_space(py::module_& module) {
       .def_readwrite("num_components", &SpaceOptions::num_components)
       .def_readwrite("pseudocount", &SpaceOptions::pseudocount)
       .def_readwrite("seed", &SpaceOptions::seed);
-  py::class_<GroupProfiles>(module, "GroupProfiles")
-      .def(py::init<std::int64_t, std::int64_t>(), "num_groups"_a, "num_genes"_a)
-      .def("add", &GroupProfiles::add, "cells"_a, "options"_a, "execution"_a,
-           py::call_guard<py::gil_scoped_release>());
   py::class_<CellSpace>(module, "CellSpace")
       .def(py::init([](const CellBlock& sample, const SpaceOptions& options,
-                       std::optional<const GroupProfiles*> profiles, const Execution& execution) {
-             return without_gil(
-                 [&] { return CellSpace(sample, options, profiles.value_or(nullptr), execution); });
+                       const Execution& execution) {
+             return without_gil([&] { return CellSpace(sample, options, nullptr, execution); });
            }),
-           "sample"_a, "options"_a, "profiles"_a, "execution"_a)
+           "sample"_a, "options"_a, "execution"_a)
       .def_property_readonly("num_dimensions", &CellSpace::num_dimensions)
       .def_property_readonly("paired", &CellSpace::paired)
       .def(
@@ -105,12 +100,6 @@ void bind_graph(py::module_& module) {
 
 void bind_layout(py::module_& module) {
   module.def(
-      "circle_start",
-      [](const Array<double>& turns, std::uint64_t seed) {
-        return as_pairs(circle_start(to_vector(turns), seed));
-      },
-      "turns"_a, "seed"_a);
-  module.def(
       "principal_start",
       [](const Array<float>& values, bool paired, std::uint64_t seed, const Execution& execution) {
         const PointsView points = as_points(values, paired);
@@ -148,12 +137,40 @@ void bind_layout(py::module_& module) {
           "execution"_a);
 }
 
+void bind_driver(py::module_& module) {
+  py::class_<NbtsneOptions> options(module, "NbtsneOptions");
+  options.def(py::init<>())
+      .def_static("paper", &NbtsneOptions::paper)
+      .def_readwrite("guided", &NbtsneOptions::guided)
+      .def_readwrite("on_circle", &NbtsneOptions::on_circle)
+      .def_readwrite("perplexity", &NbtsneOptions::perplexity)
+      .def_readwrite("space", &NbtsneOptions::space)
+      .def_readwrite("tsne", &NbtsneOptions::tsne);
+  def_array(options, "genes", &NbtsneOptions::genes);
+  def_array(options, "selected_genes", &NbtsneOptions::selected_genes);
+  def_array(options, "clusters", &NbtsneOptions::clusters);
+  def_array(options, "start", &NbtsneOptions::start);
+  module.def(
+      "nbtsne",
+      [](const CountSource& source, const Design& design, NbtsneOptions settings,
+         const std::optional<Array<float>>& points, const Execution& execution) {
+        if (points) settings.points = as_points(*points, false);
+        CellMap map = without_gil([&] { return nbtsne(source, design, settings, execution); });
+        return py::dict("positions"_a = as_pairs(std::move(map.positions)),
+                        "divergence"_a = map.divergence, "genes"_a = to_array(map.genes),
+                        "num_components"_a = map.num_components, "perplexity"_a = map.perplexity,
+                        "guided"_a = map.guided, "on_circle"_a = map.on_circle);
+      },
+      "source"_a, "design"_a, "options"_a, "points"_a, "execution"_a);
+}
+
 }  // namespace
 
-void bind_embedding(py::module_& module) {
+void bind_map(py::module_& module) {
   bind_space(module);
   bind_graph(module);
   bind_layout(module);
+  bind_driver(module);
 }
 
 }  // namespace neurocensus::bindings

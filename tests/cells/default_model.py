@@ -1,0 +1,86 @@
+"""The standard preset's model in plain NumPy. Read this before the C++, which is tested against it.
+
+In group k, a cell of depth d has a negative binomial count of gene g, with mean m = d means[k, g]
+and variance m + dispersions[g] m^2. Counts are dense, cells x genes, and in one batch.
+"""
+
+import numpy as np
+
+
+def _dispersion_terms(counts, depths):
+    """By gene: a group's variance beyond Poisson, and what it would be at a dispersion of 1."""
+    total, mean_depth = depths.sum(), depths.mean()
+    means = counts.sum(axis=0) / total
+    pairs = (counts * (counts - 1) / depths[:, None]).sum(axis=0)
+    excess = pairs - means**2 * total + means
+    scale = means**2 * total * (1 - (depths**2).sum() / total**2)
+    return mean_depth * np.array([excess, scale])
+
+
+def depth_weights(counts):
+    """Depth is `counts @ weights`. Each gene weighs the Poisson share of its variance, so that a
+    few loud genes do not make all the others rise and fall together."""
+    excess, scale = _dispersion_terms(counts, counts.sum(axis=1))
+    weights = 1 / (1 + np.maximum(excess / (scale + 1e-12), 0.05) * counts.mean(axis=0))
+    return weights * counts.sum() / (counts @ weights).sum()
+
+
+def dispersions(counts, depths, labels):
+    """Pooled within the groups, and drawn towards 1/2 where counts are few."""
+    terms = [_dispersion_terms(counts[labels == k], depths[labels == k]) for k in np.unique(labels)]
+    excess, scale = np.sum(terms, axis=0)
+    return np.maximum((excess + 20 * 0.5) / (scale + 20), 0.15)
+
+
+def m_step(counts, depths, labels, tree, threshold=6):
+    """The groups' means, and the genes that tell them apart. `tree` is nested pairs of labels.
+
+    Means pass down the tree, and a branch changes only the genes that its counts show to differ.
+    So a small group borrows most of its means from its relatives.
+    """
+    spread = dispersions(counts, depths, labels)
+    means = np.empty((labels.max() + 1, counts.shape[1]))
+    evidence = np.zeros(counts.shape[1])
+
+    def leaves(node):
+        return [*leaves(node[0]), *leaves(node[1])] if isinstance(node, tuple) else [node]
+
+    def descend(node, parent):
+        if not isinstance(node, tuple):
+            means[node] = parent
+            return
+        for child in node:
+            inside = np.isin(labels, leaves(child))
+            own, squared_z = _shrink(counts[inside], depths[inside], parent, spread, threshold)
+            np.maximum(evidence, squared_z, out=evidence)
+            descend(child, own)
+
+    descend(tree, (counts.sum(axis=0) + 0.5) / depths.sum())
+    # With more branches, more genes pass somewhere by chance.
+    return means, evidence > threshold + 2 * np.log(max(len(means) - 1, 1))
+
+
+def _shrink(counts, depths, parent, spread, threshold):
+    """A branch's means, moved from its parent's by the share 1 - threshold/z^2, and that z^2."""
+    observed, total = counts.sum(axis=0), depths.sum()
+    # Anscombe's square root keeps z honest for sums of a few counts.
+    root, expected = np.sqrt(observed + 0.375), np.sqrt(parent * total + 0.375)
+    spread_of_sum = spread * (depths**2).sum() / total**2
+    squared_z = 4 * (root - expected) ** 2 / (1 + root * expected * spread_of_sum)
+    kept = threshold / np.maximum(squared_z, threshold)
+    return kept * parent + (1 - kept) * observed / total, squared_z
+
+
+def verdict(first, second, first_cells, second_cells):
+    """d', the valley, and whether two groups are discrete, from held-out scores of their cells."""
+    d_prime = (second.mean() - first.mean()) / np.sqrt((first.var(ddof=1) + second.var(ddof=1)) / 2)
+    places = np.linspace(np.median(first), np.median(second), 33)
+    width = (places[-1] - places[0]) / 8
+    density = sum(
+        cells * np.exp(-0.5 * ((places[:, None] - scores) / width) ** 2).mean(axis=1)
+        for scores, cells in [(first, first_cells), (second, second_cells)]
+    )
+    valley = density.min() / min(density[0], density[-1])
+    # A flat continuum cut in the middle has d' = sqrt(12). Allow about three standard errors.
+    least = np.sqrt(12) + 5 * np.sqrt(1 / len(first) + 1 / len(second))
+    return d_prime, valley, bool(valley < 0.9 and d_prime > least)
