@@ -102,7 +102,9 @@ def test_repeated_names_match_those_made_unique(planted):
     model = nc.ProMMT().fit(twice)
     expected = model.predict(twice)
     twice.var_names_make_unique()
-    assert_array_equal(model.predict(twice[:, ::-1]), expected)
+    assert_array_equal(model.predict(twice), expected)
+    with pytest.raises(nc.InputError, match="none of the genes"):
+        model.predict(twice[:, ::-1])
 
 
 def test_genes_outside_a_panel_are_not_taken_as_zero(trained):

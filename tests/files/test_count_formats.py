@@ -165,15 +165,14 @@ def test_samples_become_batches_with_genes_matched(tmp_path, truth):
         nc.read([first, first])
 
 
-@pytest.mark.parametrize(("lists_zeros", "num_genes"), [(False, 12), (True, 10)])
-def test_a_gene_that_a_sample_lacks(tmp_path, truth, lists_zeros, num_genes):
-    """It was not measured if the sample lists undetected genes, and was undetected if not."""
-    fewer = writers.frame(truth).iloc[:, :10].assign(**({"Tmem0": 0} if lists_zeros else {}))
-    fewer.to_csv(tmp_path / "b.csv")
+@pytest.mark.parametrize(("kind", "num_genes"), [("umi_tools.tsv.gz", 12), ("csr.h5ad", 10)])
+def test_a_gene_that_a_sample_lacks(tmp_path, truth, kind, num_genes):
+    """It may not have been measured, unless the format lists only what was detected."""
     writers.frame(truth).to_csv(tmp_path / "a.csv")
-    adata = nc.read([tmp_path / "a.csv", tmp_path / "b.csv"])
+    fewer = truth[:, :10].copy()
+    adata = nc.read([tmp_path / "a.csv", writers.FORMATS[kind](fewer, tmp_path / kind)])
     assert adata.n_vars == num_genes
-    assert adata.X[30:].sum() == fewer.to_numpy().sum()
+    assert adata.X[30:].sum() == fewer.X.sum()
 
 
 def test_samples_that_cannot_be_joined(tmp_path, truth):

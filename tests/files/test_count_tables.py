@@ -164,6 +164,11 @@ def test_a_bad_first_row_is_not_taken_for_the_header(read, text):
         read(text)
 
 
+def test_samples_in_a_long_table_are_not_added(read):
+    with pytest.raises(nc.InputError, match="'Sst' twice for cell 'a'"):
+        read("sample,cell,gene,count\nx,a,Gad1,1\nx,a,Sst,2\ny,a,Sst,3\n")
+
+
 def test_blank_as_zero(read):
     assert read("gene,a,b\nGad1,,2\nSst,3,NA\n", blank_as_zero=True).X.sum() == 5
 

@@ -109,6 +109,28 @@ def test_corrupt_indices(tmp_path):
             nc.read(writers.FORMATS[name](truth, tmp_path / name))
 
 
+@pytest.mark.parametrize("place", [0, 5, -1])
+@pytest.mark.parametrize("name", ["csr.h5ad", "csc.h5ad", "cell_ranger.h5"])
+def test_negative_offsets_in_one_of_two_files(tmp_path, name, place):
+    paths = [writers.FORMATS[name](writers.make_counts(), tmp_path / (n + name)) for n in "ab"]
+    with h5py.File(paths[1], "r+") as file:
+        file["X/indptr" if "X" in file else "matrix/indptr"][place] = -7
+    with pytest.raises(nc.InputError, match=r"corrupt|damaged"):
+        nc.read(paths)
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyError, TypeError])
+def test_a_mistake_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch, error):
+    def mistaken(*arguments, **options):
+        raise error
+
+    monkeypatch.setattr(limits, "check_matrix", mistaken)
+    for name in ("csr.h5ad", "cell_ranger_3", "cells_in_rows.csv"):
+        with pytest.raises(error) as raised:
+            nc.read(writers.FORMATS[name](writers.make_counts(), tmp_path / name))
+        assert raised.type is error
+
+
 def test_a_table_beyond_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_TABLE_BYTES", 20_000)
     rows = [["brain", "starters"], *([f"m{n}", n] for n in range(5000))]

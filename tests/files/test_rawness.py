@@ -32,6 +32,11 @@ def corrections(counts, seed=0):
     yield counts * rng.uniform(0.6, 1, counts.shape[1])
     yield counts * 0.9
     yield np.maximum(counts - 0.3, 0)
+    reads = rng.poisson(rng.gamma(0.7 * counts + 1e-9, 60))  # amplified, without UMIs
+    yield reads
+    yield reads * rng.beta(9, 1, counts.shape)
+    yield counts + rng.binomial(3, 0.05, counts.shape) * (counts > 0) / 4  # shared among genes
+    yield np.where(counts > 1, counts, 0)
 
 
 def transforms(counts):
@@ -45,6 +50,16 @@ def transforms(counts):
     yield np.log1p(per_total(list(corrections(counts))[2]))
     yield (counts - counts.mean(axis=0)) / (counts.std(axis=0) + 1)
     yield per_total(counts)
+    yield per_total(counts)[:, ::4]
+    yield per_total(counts, 1)[:, ::2]
+    yield per_total(counts, np.median(counts.sum(axis=1)))[:, ::2]
+    yield per_total(counts, 1e6).round()
+    yield per_total(counts, 1e6).round()[:, ::2]
+    half, logs = len(counts) // 2, np.log1p(per_total(counts))
+    yield np.vstack([counts[:half], logs[half:]])
+    yield np.vstack([counts[:-10], per_total(counts)[-10:]])
+    yield np.vstack([list(corrections(counts))[2][:half], logs[half:]])
+    yield np.hstack([counts[:, ::2], logs[:, 1::2]])
 
 
 def wrongly_judged(counts):
@@ -65,10 +80,17 @@ def test_simulated_data(depth, seed):
 
 
 def test_real_data(shared):
-    for path in sorted((shared / "data/cells").glob("*.h5ad")):
+    for path in sorted(shared.glob("data/[ct]*/*.h5ad")):
         counts = sp.csr_matrix(nc.read(path).X)
+        check_raw(counts[:: counts.shape[0] // 400 + 1])
+        counts = counts[np.diff(counts.indptr) > 5]
         sample = counts[:: counts.shape[0] // 80].toarray().astype(float)
         assert wrongly_judged(sample) == [], path.name
+
+
+@pytest.mark.parametrize("depth", [100, 10_000, 1_000_000])
+def test_downsampled_counts_pass(depth):
+    check_raw(np.random.default_rng(0).multinomial(depth, simulate(1e4).mean(0) / 2e4, 100))
 
 
 @pytest.mark.parametrize("num_cells", [1, 50])

@@ -37,9 +37,9 @@ def _lines(path, rows):
         file.writelines("\t".join(row) + "\n" for row in rows)
 
 
-def _matrix(path, matrix):
+def matrix(path, counts):
     with (gzip.open if path.suffix == ".gz" else open)(path, "wb") as file:
-        scipy.io.mmwrite(file, matrix, symmetry="general")
+        scipy.io.mmwrite(file, counts, symmetry="general")
 
 
 def cell_ranger(adata, folder, prefix="", suffix=".gz", genes="features"):
@@ -48,7 +48,7 @@ def cell_ranger(adata, folder, prefix="", suffix=".gz", genes="features"):
     columns = [adata.var["gene_ids"], adata.var_names] + [kinds] * (genes == "features")
     _lines(folder / f"{prefix}{genes}.tsv{suffix}", zip(*columns, strict=True))
     _lines(folder / f"{prefix}barcodes.tsv{suffix}", zip(adata.obs_names))
-    _matrix(folder / f"{prefix}matrix.mtx{suffix}", adata.X.T)
+    matrix(folder / f"{prefix}matrix.mtx{suffix}", adata.X.T)
     return folder
 
 
@@ -64,7 +64,7 @@ def kallisto(adata, folder):
     _lines(folder / "cells_x_genes.barcodes.txt", zip(adata.obs_names))
     _lines(folder / "cells_x_genes.genes.txt", zip(adata.var["gene_ids"]))
     _lines(folder / "cells_x_genes.genes.names.txt", zip(adata.var_names))
-    _matrix(folder / "cells_x_genes.mtx", adata.X.astype(float))
+    matrix(folder / "cells_x_genes.mtx", adata.X.astype(float))
     return folder
 
 

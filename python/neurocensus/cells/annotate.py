@@ -17,6 +17,7 @@ from neurocensus.cells.storage import DEFAULT_MEMORY, Source
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
 from neurocensus.io.derived import derived_from
+from neurocensus.io.genes import match_genes, names_and_ids
 from neurocensus.io.results import hdf5_target
 
 PathLike = str | os.PathLike[str]
@@ -132,22 +133,16 @@ def describe(
     """The names, masks and labels that `clustering.cluster` takes."""
     cell_mask = inputs.cell_mask(adata, restrict_to)
     chosen = np.atleast_1d([] if restrict_to is None else restrict_to[1]).astype(str)
+    names, ids = names_and_ids(adata.var)
     return {
-        "gene_names": list(adata.var_names),
-        "gene_ids": _gene_ids(adata),
+        "gene_names": names,
+        "gene_ids": ids,
         "gene_mask": inputs.gene_mask(adata, mask_var),
         "cell_mask": cell_mask,
         "batches": inputs.batches(adata, batch_key),
         "initial": None if init is None else inputs.groups(adata, init),
         "prefix": "-".join(chosen) + "," if len(chosen) else "",
     }
-
-
-def _gene_ids(adata: AnnData) -> list[str]:
-    if "gene_ids" not in adata.var:
-        return []
-    ids = adata.var["gene_ids"].astype(object)
-    return list(map(str, np.where(ids.isna(), adata.var_names, ids)))
 
 
 def record(
@@ -228,7 +223,7 @@ def label(
     progress: ProgressCallback | None = None,
 ) -> pd.DataFrame:
     """The table of cells for counts whose genes and batches ``adata`` names."""
-    places = model.match_genes(adata.var_names, _gene_ids(adata))
+    places = match_genes(model.gene_names, model.gene_ids, *names_and_ids(adata.var))
     places[~inputs.gene_mask(adata, mask_var)] = -1
     batches = inputs.batches(adata, batch_key)
     return model.cell_table(model.assign(source, execution(n_jobs, progress), places, batches))

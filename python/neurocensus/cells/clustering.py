@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from neurocensus import _core
-from neurocensus.cells import checkpoint, inputs, tree
+from neurocensus.cells import checkpoint, inputs, repeats, tree
 from neurocensus.cells.budget import share_memory
 from neurocensus.cells.model import CellModel, without_batches
 from neurocensus.cells.separation import pair_table
@@ -77,12 +77,25 @@ def cluster(
         setattr(settings, name, getattr(options, name))
     if initial is not None:
         settings.initial_labels = initial.codes
+    resume = None if path is None else checkpoint.load(path)
     if path is not None:
-        settings.save, settings.resume = partial(checkpoint.save, path), checkpoint.load(path)
-    design = inputs.design(gene_mask, cell_mask, batches)
+        settings.save, settings.resume = partial(checkpoint.save, path), resume
+    first = cell = np.arange(source.shape[0])
+    if options.preset == "standard":
+        first = repeats.originals(source, gene_mask, cell_mask)
+    if resume and len(begun := resume.integers["labels"]) == len(cell):
+        first = cell if (begun[first != cell] >= 0).any() else first  # as that run began
+    fitted = cell_mask
+    if copies := np.count_nonzero(first != cell):
+        message = f"{copies:,} cell(s) are copies of others: they take the same labels."
+        warnings.warn(message, stacklevel=3)
+        fitted = (first == cell) & (True if cell_mask is None else cell_mask)
+    design = inputs.design(gene_mask, fitted, batches)
     found = _core.cluster(
         source.core, design, settings, list(gene_names), execution(n_jobs, progress)
     )
+    if copies:
+        found["cells"] = {name: values[first] for name, values in found["cells"].items()}
 
     fields = found["model"].fields()
     labels, selected = found["cells"]["labels"], fields["genes"]

@@ -1,6 +1,5 @@
 """From an AnnData and scanpy's usual arguments to counts, masks and labels."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,11 +14,11 @@ from neurocensus.cells.storage import DEFAULT_MEMORY, Source, open_source
 from neurocensus.errors import InputError, listing
 from neurocensus.io import rawness, stores
 from neurocensus.io.backed import BackedAnnData, unchanged
+from neurocensus.io.genes import usable
 
 Mask: TypeAlias = str | np.ndarray | pd.Series | None
 """A boolean array, or the name of a boolean column."""
 
-_SPIKE_IN = re.compile(r"ERCC[-_.]\d{5}")
 _CHECKED_CELLS = 400
 _FEW_BATCHES = 12
 _RARE_CELLS = 5
@@ -106,9 +105,7 @@ def column(frame: pd.DataFrame, name: str, where: str = "obs") -> pd.Series:
 
 def gene_mask(adata: AnnData, mask_var: Mask = None) -> np.ndarray:
     """The genes to use: those of ``mask_var``, less spike-ins and features that are not genes."""
-    mask = np.array([not _SPIKE_IN.match(name) for name in adata.var_names], dtype=bool)
-    if "is_gene" in adata.var:
-        mask &= adata.var["is_gene"].to_numpy(bool)
+    mask = usable(adata.var)
     if mask_var is None:
         return mask
     given = mask_values(adata, mask_var)

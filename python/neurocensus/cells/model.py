@@ -2,9 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
 from pathlib import Path
 
 import h5py
@@ -15,7 +13,6 @@ from neurocensus import _core
 from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError, listing
 from neurocensus.io import limits
-from neurocensus.io.genes import STABLE_ID
 from neurocensus.io.results import hdf5_file
 
 FORMAT = "neurocensus model"
@@ -93,20 +90,6 @@ class CellModel:
                 raise InputError(f"{path} is damaged: its names do not match its means.")
             return model
 
-    def match_genes(self, names: Sequence[str], ids: Sequence[str] = ()) -> np.ndarray:
-        """For each given gene, its place in the model or -1. Ids are tried before names.
-
-        Exact names come before those that differ in case, which in flies are different genes.
-        """
-        places = np.full(len(names), -1, np.int32)
-        namings = product([self.gene_ids, self.gene_names], [ids, names])
-        for fold_case, (own, given) in product([False, True], namings):
-            if len(own) and len(given) and (places < 0).any():
-                found = _keys(own, fold_case).get_indexer(_keys(given, fold_case))
-                free = (places < 0) & ~np.isin(found, places)
-                places[free] = found[free]
-        return places
-
     def assign(
         self,
         source: Source,
@@ -168,13 +151,3 @@ def _packing(array: np.ndarray) -> dict[str, object]:
         return {"fletcher32": True}
     chunks = (len(array), min(array.shape[1], 256)) if array.ndim == 2 else True
     return {"compression": "gzip", "compression_opts": 1, "chunks": chunks, "fletcher32": True}
-
-
-def _keys(names: Sequence[str], fold_case: bool) -> pd.Index:
-    """Names without an id's version. Repeats are matched in order, also as ``name-1``."""
-    plain = pd.Series([n.split(".")[0] if STABLE_ID.fullmatch(n) else n for n in names])
-    plain = plain.str.upper() if fold_case else plain
-    while plain.duplicated().any():
-        repeat = plain.groupby(plain).cumcount()
-        plain = plain.where(repeat == 0, plain + "-" + repeat.astype(str))
-    return pd.Index(plain)

@@ -16,6 +16,7 @@ from neurocensus.io.sheets import key
 
 _NAMED_COUNTS = re.compile(r"(raw |umi |rna )?(counts?|umis?)( raw| rna)?|raw( x)?")
 _PART_OF_COUNTS = re.compile(r"(un)?spliced|ambiguous|nascent|mature|spanning")
+_RNA = re.compile(r"(sc|sn|m)?rna( ?seq)?|gex|gene expression")
 
 
 def read_annotated(path: Path, *, layer: str | None, backed: bool, assume_counts: bool) -> AnnData:
@@ -29,7 +30,12 @@ def read_annotated(path: Path, *, layer: str | None, backed: bool, assume_counts
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about old encodings, which are read all the same
         adata = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
-    return with_counts_as_x(adata, path, layer, assume_counts)
+        with stores.open_store(path) as store:
+            raw_genes = stores.frame(store["raw/var"]) if "raw/var" in store else None
+    counts = with_counts_as_x(adata, path, layer, assume_counts)
+    if counts is not adata and raw_genes is not None:
+        counts.var = raw_genes
+    return counts
 
 
 def with_counts_as_x(adata: AnnData, path: Path, layer: str | None, assume_counts: bool) -> AnnData:
@@ -93,6 +99,23 @@ def _named(found: dict[str, Any], path: Path, layer: str) -> str:
     )
 
 
+def read_modality(file: Any, path: Path, layer: str | None, assume_counts: bool) -> AnnData:
+    """The RNA of a MuData file, with the annotations that its modalities share."""
+    names = [n for n in file["mod"] if _RNA.fullmatch(key(n))]
+    if len(names) != 1:
+        raise InputError(
+            f"{path} has the modalities {listing(file['mod'])}, and none is plainly the RNA. "
+            "Save that one as .h5ad."
+        )
+    for matrix in stores.matrices(file["mod"][names[0]]).values():
+        stores.check_size(matrix, path, on_disk=False)
+    adata, shared = anndata.io.read_elem(file["mod"][names[0]]), stores.frame(file["obs"])
+    if shared.index.is_unique:
+        own = [c for c in shared if c not in adata.obs and ":" not in c]
+        adata.obs = adata.obs.join(shared[own])
+    return with_counts_as_x(adata, path, layer, assume_counts)
+
+
 def _describe(store: Any, path: Path, layer: str | None, assume_counts: bool) -> AnnData:
     found, at = stores.matrices(store), stamp(path)
     for matrix in found.values():
@@ -104,7 +127,7 @@ def _describe(store: Any, path: Path, layer: str | None, assume_counts: bool) ->
         limits.at_most(stores.bytes_in(group), limits.MAX_UNPACKED_BYTES, "bytes unpacked", path)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about old encodings, which are read all the same
-        obs, var = map(anndata.io.read_elem, groups)
+        obs, var = map(stores.frame, groups)
         if shape != (len(obs), len(var)):
             raise InputError(
                 f"{path} is damaged: its matrix is {shape[0]:,} x {shape[1]:,}, but it names "

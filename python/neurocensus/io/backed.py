@@ -179,7 +179,10 @@ class BackedAnnData(AnnData):
         if relabelled and "uns" in root:
             for key in derived_from(read_elem(root["uns"]), relabelled):
                 del root["uns"][key]
-        elements = {"obs": own.obs, self.origin.var: self._genes(read_elem(root[self.origin.var]))}
+        elements = {
+            "obs": own.obs,
+            self.origin.var: self._genes(stores.frame(root[self.origin.var])),
+        }
         elements |= {name: m for name, m in {"X": own.X, "raw": own.raw}.items() if m is not None}
         for name in _MAPPINGS:
             group = self.origin.var + "m" if name == "varm" else name

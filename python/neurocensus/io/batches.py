@@ -11,13 +11,16 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError
-from neurocensus.io import text
+from neurocensus.io import genes, text
 
 _FILLER = re.compile(
-    r"[._-]?((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|matrix|cells_x_genes)$"
-    r"|^(outs|filtered|raw|Gene|Solo\.out|counts_(un)?filtered)$"
+    r"[._-]?((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|(count_)?matrix|filtered"
+    r"|cells_x_genes(\.\w+)?)$"
+    r"|^(outs|filtered|raw|Gene|Solo\.out|(counts|DGE)_(un)?filtered|count)$"
 )
-_SUFFIX = re.compile(r"\.(mtx|h5|h5ad|zarr|loom|csv|tsv|txt|xlsx?|tar|tgz|zip)$", re.IGNORECASE)
+_SUFFIX = re.compile(
+    r"\.(mtx|h5|h5ad|h5mu|rds|zarr|loom|csv|tsv|txt|xlsx?|tar|tgz|zip)$", re.IGNORECASE
+)
 
 
 def batch_names(paths: Sequence[Path]) -> list[str]:
@@ -37,54 +40,51 @@ def _stem(name: str) -> str:
 
 
 def join(samples: dict[str, AnnData]) -> AnnData:
-    """Stack the cells in order, matching genes by id where every sample has ids."""
-    by_id = all("gene_ids" in sample.var for sample in samples.values())
-    keys = {name: _keys(sample, by_id) for name, sample in samples.items()}
+    """Stack the cells in order, with the genes that every sample measured."""
+    keys = _keys(samples)
     var = pd.concat([sample.var for sample in samples.values()], join="inner")
-    every = pd.Index(np.concatenate(list(keys.values())))
-    var, genes = var[~every.duplicated()], every.unique()
-    blocks = []
-    measured = np.ones(len(genes), dtype=bool)
-    for name, sample in samples.items():
-        places = genes.get_indexer(keys[name])
-        _check_overlap(name, keys)
-        own = sp.csr_matrix(sample.X)
-        parts = own.data, places.astype(own.indices.dtype)[own.indices], own.indptr
-        blocks.append(sp.csr_matrix(parts, shape=(sample.n_obs, len(genes))))
-        # A sample that lists genes with no counts lists all it measured; others drop their zeros.
-        if not np.bincount(own.indices, minlength=sample.n_vars).all():
-            measured &= np.isin(np.arange(len(genes)), places)
-    _report_genes(keys, measured)
+    blocks = [sp.csr_matrix(sample.X) for sample in samples.values()]
+    if all(own.equals(keys[0]) for own in keys):
+        var = var.iloc[: len(keys[0])]
+    else:
+        every = keys[0].append(keys[1:])
+        kept = ~every.duplicated()
+        for sample, own in zip(samples.values(), keys, strict=True):
+            if not sample.uns.get("unlisted_genes_are_zero"):
+                kept &= every.isin(own)
+        if dropped := every.nunique() - kept.sum():
+            message = f"{dropped:,} genes that not every sample lists are left out."
+            warnings.warn(message, stacklevel=2)
+        var = var[kept]
+        blocks = [_with_genes(b, own, every[kept]) for b, own in zip(blocks, keys, strict=True)]
     counts = sp.vstack(blocks, format="csr")
-    counts = counts if measured.all() else counts[:, measured]
-    counts.sort_indices()
-    return AnnData(counts, obs=_cells(samples), var=var[measured])
+    counts.sum_duplicates()  # of a repeated name, whose genes cannot be told apart
+    return AnnData(counts, obs=_cells(samples), var=var)
 
 
-def _keys(sample: AnnData, by_id: bool) -> np.ndarray:
-    """A name that is used twice matches its first use to the first, its second to the second."""
-    names = pd.Series(sample.var["gene_ids"].to_numpy() if by_id else sample.var_names).astype(str)
-    return (names + "\t" + names.groupby(names).cumcount().astype(str)).to_numpy()
+def _keys(samples: dict[str, AnnData]) -> list[pd.Index]:
+    """Each sample's ids if all have them, or else its names."""
+    named = [genes.names_and_ids(sample.var) for sample in samples.values()]
+    ids = [own or names * bool(genes.STABLE_ID.fullmatch(names[0])) for names, own in named]
+    keys = [pd.Index(genes.keys(own)) for own in (ids if all(ids) else (n for n, _ in named))]
+    for name, own in zip(samples, keys, strict=True):
+        if genes.are_row_numbers(own):
+            raise InputError(f"Sample {name!r} has row numbers for gene names. Name its genes.")
+        if 4 * (shared := own.isin(keys[0]).sum()) < min(len(own), len(keys[0])):
+            raise InputError(
+                f"Samples {next(iter(samples))!r} and {name!r} share only {shared:,} genes (they "
+                f"start with {keys[0][0]} and {own[0]}). They need the same species and the same "
+                "kind of gene name."
+            )
+    return keys
 
 
-def _check_overlap(name: str, keys: dict[str, np.ndarray]) -> None:
-    first, own = next(iter(keys)), keys[name]
-    shared = len(set(own) & set(keys[first]))
-    if 4 * shared < min(len(own), len(keys[first])):
-        examples = (keys[sample][0].split("\t")[0] for sample in (first, name))
-        raise InputError(
-            f"Samples {first!r} and {name!r} share only {shared:,} genes (they start with "
-            f"{' and '.join(examples)}). They need the same species and the same kind of gene name."
-        )
-
-
-def _report_genes(keys: dict[str, np.ndarray], measured: np.ndarray) -> None:
-    if dropped := int((~measured).sum()):
-        message = f"{dropped:,} genes that not every sample measured are left out."
-        warnings.warn(message, stacklevel=2)
-    if any(len(own) < measured.sum() for own in keys.values()):
-        message = "Samples list different genes; one that a sample does not list counts 0 there."
-        warnings.warn(message, stacklevel=2)
+def _with_genes(counts: sp.csr_matrix, own: pd.Index, wanted: pd.Index) -> sp.csr_matrix:
+    places = wanted.get_indexer(own).astype(counts.indices.dtype)
+    if (places < 0).any():
+        counts, places = counts[:, places >= 0], places[places >= 0]
+    parts = counts.data, places[counts.indices], counts.indptr
+    return sp.csr_matrix(parts, shape=(counts.shape[0], len(wanted)))
 
 
 def _cells(samples: dict[str, AnnData]) -> pd.DataFrame:

@@ -25,6 +25,7 @@ def long_columns(header: list[str]) -> list[int]:
     """Where the cell, the gene and the count are; nothing if this is no long table's header."""
     titles = list(map(squashed, header)) if len(header) < 12 else []
     found = [[i for i, title in enumerate(titles) if role.fullmatch(title)] for role in _ROLES]
+    found[0].sort(key=lambda place: titles[place].startswith("sample"))
     return [places[0] for places in found] if all(found) else []
 
 
@@ -43,13 +44,18 @@ def read_long(blocks: Iterator[str], layout: Layout, where: str, decimal: str | 
     matrix = sp.csr_matrix((values[used], (cell[used], gene[used])), (len(cells), len(genes)))
     obs, var = annotations(cells), annotations(genes)
     if matrix.nnz < used.sum():
-        message = "some genes are listed twice for one cell, and their counts are added"
-        warnings.warn(f"{where}: {message}.", stacklevel=2)
+        twice = pd.DataFrame({"cell": cell, "gene": gene})[used].duplicated().idxmax()
+        raise InputError(
+            f"{where} lists gene {genes[gene[twice]]!r} twice for cell {cells[cell[twice]]!r}. If "
+            "it holds several samples, give each a file, or its cells names of their own."
+        )
     if lost := np.count_nonzero(~used & ~np.isnan(values)):
         message = f"{lost:,} row(s) of totals, or with no gene or cell, are left out"
         warnings.warn(f"{where}: {message}.", stacklevel=2)
     rows, columns = _order(cell[used], gene[used]), _order(gene[used], cell[used])
-    return assemble(matrix[rows][:, columns], obs.iloc[rows], var.iloc[columns], where)
+    adata = assemble(matrix[rows][:, columns], obs.iloc[rows], var.iloc[columns], where)
+    adata.uns["unlisted_genes_are_zero"] = True
+    return adata
 
 
 def _order(codes: np.ndarray, other: np.ndarray) -> np.ndarray:

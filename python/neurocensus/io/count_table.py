@@ -23,7 +23,9 @@ from neurocensus.io.sheets import clean, squashed
 _ROW_NAMES = re.compile(r"|unnamed0|index|id|names?|rownames|x")
 _DESCRIBES = re.compile(
     r"chr(om(osome)?)?|start|end|strand|(gene|effective)?length|clusters?(id)?|batch|label|celltype"
-    r"|n(count|feature)rna|numi|ngenes?|ncounts"
+    r"|n(count|feature)rna|numi|ngenes?(bycounts)?|ncounts|(percent|pctcounts)mt|sizefactor"
+    r"|leiden|louvain|seuratclusters|(umap|tsne)\d|donor|fov|slide(id)?|(cell|nucleus)area|volume"
+    r"|(center|centroid|global)[xyz](global|local)?(px)?|[xyz](centroid|coord|location)"
 )
 _LEAST_TOTAL = 50  # less could be the sum of the rest by chance
 _HEAD_LINES = 40
@@ -145,7 +147,8 @@ def _split_columns(header: list[str], body: list[list[str]]) -> tuple[list[int],
             continue
         is_text = 2 * sum(map(numbers.is_text, values)) > sum(map(bool, values))
         names_rows = not counts and (not labels or name) and _names_rows(name)
-        if is_text or names_rows or _DESCRIBES.fullmatch(squashed(name)):
+        is_id = CELL_HEADER.fullmatch(squashed(name)) and squashed(name).endswith("id")
+        if is_text or names_rows or is_id or _DESCRIBES.fullmatch(squashed(name)):
             labels.append(column)
         else:
             counts.append(column)
@@ -164,6 +167,10 @@ def _wide(
     )
     columns = [header[column] for column in layout.counts]
     keep_rows = _not_totals(matrix, rows, where)
+    if naming is not None and "fov" in titles and all(map(str.isdigit, rows)):
+        # CosMx numbers the cells in each field of view. Number 0 is all that lies outside them.
+        keep_rows &= (np.array(rows) != "0") | (titles[naming] != "cell_ID")
+        rows = [f"{fov}_{cell}" for fov, cell in zip(described["fov"], rows, strict=True)]
     keep_columns = _not_totals(matrix.T, columns, where)
     if not (keep_rows.all() and keep_columns.all()):
         matrix = matrix[keep_rows][:, keep_columns]

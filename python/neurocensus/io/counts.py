@@ -1,25 +1,34 @@
 """Read single-cell counts, in any of the usual formats, as an AnnData of cells x genes."""
 
 import os
+import re
 import tempfile
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import h5py
+import pandas as pd
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import batches, folders, limits, numbers, stores, text
+from neurocensus.io import batches, folders, genes, limits, numbers, stores, text
 from neurocensus.io.annotated import read_annotated
 from neurocensus.io.backed import BackedAnnData
-from neurocensus.io.genes import tidy_genes
 from neurocensus.io.rawness import check_raw
 
 PathLike = str | os.PathLike[str]
 
 _HDF5 = b"\x89HDF"
 _R_FILES = (".rds", ".rda", ".rdata", ".robj", ".qs", ".h5seurat")
+_GENOME_PREFIX = r"^([A-Za-z][\w.-]*?)_+(?=ENS[A-Z]*G\d)"
+_MONTH = r"(Feb|Mar|Mär|Mrz|Apr|Sep|Sept|Oct|Okt|Nov|Dec|Dez)"
+_DATE = re.compile(
+    rf"\d\d?[-./ ]+(?i:{_MONTH})\.?([-./ ]+\d+)?|{_MONTH}[- ]\d\d(\d\d)?"
+    r"|\d{4}-\d\d-\d\d([ T][\d:]+)?|\d\d?[./]\d\d?[./]\d{2,4}|\d[.,]\d+E\+\d\d"
+)
+_DAY_NUMBER = re.compile(r"(3[6-9]|4\d)\d{3}")
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class _Options:
     decimal: str | None
     encoding: str | None
     nesting: int = 0
+    in_folder: bool = False
 
 
 def read(
@@ -124,13 +134,14 @@ def _read_one(path: Path, options: _Options) -> AnnData:
                 "folder with DropletUtils::write10xCounts."
             )
         if path.is_dir() and not stores.is_zarr(path):
-            return _read_all(folders.find_counts(path, path, options.genome), options)
+            found = folders.find_counts(path, path, options.genome)
+            return _read_all(found, replace(options, in_folder=True))
         if path.is_file() and (folders.is_archive(path) or _is_packed_hdf5(path)):
             return _read_packed(path, replace(options, backed=False, nesting=options.nesting + 1))
         adata = _read_file(path, options)
         if adata.n_obs == 0 or adata.n_vars == 0:
             raise InputError(f"{path} has no {'genes' if adata.n_obs else 'cells'}.")
-        return tidy_genes(_of_genome(adata, options.genome, path), path)
+        return _tidy_genes(_of_genome(adata, options.genome, path), path)
 
 
 def _read_packed(path: Path, options: _Options) -> AnnData:
@@ -142,17 +153,13 @@ def _read_packed(path: Path, options: _Options) -> AnnData:
             return _read_one(folders.decompress(path, folder), options)
         folders.unpack(path, folder)
         inside = [folder] if stores.is_zarr(folder) else None
-        return _read_all(inside or folders.find_counts(folder, path, options.genome), options)
-
-
-def _is_hdf5(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == _HDF5
+        found = inside or folders.find_counts(folder, path, options.genome)
+        return _read_all(found, replace(options, in_folder=True))
 
 
 def _is_packed_hdf5(path: Path) -> bool:
     with text.open_bytes(path) as file:
-        return file.read(4) == _HDF5 and not _is_hdf5(path)
+        return _HDF5 in file.read(516) and not h5py.is_hdf5(path)
 
 
 def _read_file(path: Path, options: _Options) -> AnnData:
@@ -161,7 +168,7 @@ def _read_file(path: Path, options: _Options) -> AnnData:
     if stores.is_store(path):
         backed = options.backed and options.genome is None
         return read_annotated(path, layer=layer, backed=backed, assume_counts=assume_counts)
-    if _is_hdf5(path) or path.suffix.lower() in (".h5", ".h5ad", ".loom"):
+    if h5py.is_hdf5(path) or path.suffix.lower() in (".h5", ".h5ad", ".loom"):
         from neurocensus.io.hdf5 import read_hdf5
 
         return read_hdf5(path, layer=layer, genome=options.genome, assume_counts=assume_counts)
@@ -170,7 +177,7 @@ def _read_file(path: Path, options: _Options) -> AnnData:
     if text.plain_name(path).lower().endswith(".mtx"):
         from neurocensus.io.matrix_market import read_matrix_market
 
-        return read_matrix_market(path, genes_in=options.genes_in, encoding=options.encoding)
+        return read_matrix_market(path, options.genes_in, options.encoding, options.in_folder)
     from neurocensus.io.count_table import read_count_table
 
     return read_count_table(
@@ -184,10 +191,44 @@ def _read_file(path: Path, options: _Options) -> AnnData:
 
 
 def _of_genome(adata: AnnData, genome: str | None, path: Path) -> AnnData:
-    if genome is None or "genome" not in adata.var:
+    """With several genomes, Cell Ranger starts each gene's name and id with its own."""
+    var = adata.var
+    if genome is None:
         return adata
-    wanted = (adata.var["genome"] == genome).to_numpy()
-    if not wanted.any():
-        known = listing(filter(None, adata.var["genome"].unique()))
-        raise InputError(f"{path} has no genome {genome!r}. It has {known}.")
+    ids = pd.Series(var.get("gene_ids", var.index)).astype(str)
+    genomes = var["genome"] if "genome" in var else ids.str.extract(_GENOME_PREFIX)[0]
+    if not (wanted := (genomes == genome).to_numpy()).any():
+        known = listing(filter(None, genomes.dropna().unique()))
+        if not known and genome in path.parts:
+            return adata
+        raise InputError(f"{path} has no genome {genome!r}. It names {known or 'none'}.")
+    prefix = f"^{re.escape(genome)}_+"
+    if "gene_ids" in var:
+        var["gene_ids"] = ids.str.replace(prefix, "", regex=True).to_numpy()
+    adata.var_names = var.index.str.replace(prefix, "", regex=True)
     return adata if wanted.all() else adata[:, wanted].copy()
+
+
+def _tidy_genes(adata: AnnData, path: Path) -> AnnData:
+    """Name genes by symbol and drop other features, or only mark them if the counts are on disk."""
+    names, ids = genes.names_and_ids(adata.var)
+    if ids and ids != names:
+        adata.var["gene_ids"] = ids
+    if names != list(adata.var_names):
+        adata.var_names = pd.Index(names, dtype=object)
+    dates = list(filter(_DATE.fullmatch, names))
+    if 2 * sum(map(str.isdigit, names)) < len(names):  # or else they are Entrez ids
+        dates += filter(_DAY_NUMBER.fullmatch, names)
+    if dates:
+        warnings.warn(
+            f"{path}: Excel seems to have turned {len(dates)} gene name(s) into dates or numbers "
+            f"({listing(dates)}), as it does to MARCH1 and SEPT2. Their counts are kept under "
+            "these names.",
+            stacklevel=2,
+        )
+    if (is_gene := genes.is_gene(adata.var, path)).all():
+        return adata
+    if adata.X is not None:
+        return adata[:, is_gene].copy()
+    adata.var["is_gene"] = is_gene
+    return adata

@@ -16,23 +16,30 @@ from neurocensus.io import limits, stores, text
 _KINDS = (
     (".mtx",),
     (".h5",),
-    (".h5ad", ".loom", ".zarr"),
+    (".h5ad", ".h5mu", ".loom", ".zarr"),
     (".tar", ".tgz", ".zip"),
     (".csv", ".tsv", ".txt", ".xlsx"),
 )
-_DEPTH = 5
+_DEPTH = 6
 _MAX_MEMBERS = 100_000
 _SAMPLE = re.compile(r"GSM\d+")
-_NOT_COUNTS = re.compile(r"molecule_info|(^|/)(SJ|Velocyto|analysis|spatial)/|UniqueAndMult")
+_NOT_COUNTS = re.compile(
+    r"molecule_info|_posterior\.h5|(^|/)(SJ|Velocyto|analysis|spatial)/|UniqueAndMult"
+)
+# Cell Ranger multi keeps a pool's droplets beside its samples; Parse, each sample beside them all.
+_WHOLE_RUN = re.compile(r"(^|/)(per_sample_outs|all-sample|all-well)/")
+_END_OF_SAMPLE = re.compile(r"[._]?((?<![A-Za-z])(raw|(un)?filtered|Gene|cells_x)|\.h5$)")
+_CALLED = re.compile(r"(?<!un)filtered")
 _PREFERRED = (
-    re.compile(r"(?<!un)filtered"),  # called cells, not every droplet
+    _CALLED,
     re.compile(r"(^|/)Gene/"),  # STARsolo's default
     re.compile(r"cells_x_genes\.(total\.)?mtx"),
+    re.compile(r"cells_x_genes\.mature\.mtx"),  # which is read with the other two parts
 )
 
 
 def find_counts(folder: Path, shown: Path, genome: str | None) -> list[Path]:
-    """The matrix in a folder, or one for each sample if it holds several as GEO names them."""
+    """The matrix in a folder, or one for each sample: by GEO's numbers, or if all are filtered."""
     files = {path.relative_to(folder).as_posix(): path for path in _walk(folder, _DEPTH)}
     for suffixes in _KINDS:
         names = [n for n, p in files.items() if text.plain_name(p).lower().endswith(suffixes)]
@@ -40,27 +47,26 @@ def find_counts(folder: Path, shown: Path, genome: str | None) -> list[Path]:
             break
     else:
         raise InputError(f"{shown} holds no count matrix (.mtx, .h5, .h5ad, .loom or a table).")
+    runs = {name[: found.start()] for name in names if (found := _WHOLE_RUN.search(name))}
     samples: dict[str, list[str]] = {}
-    for name in names:
-        sample = _SAMPLE.search(name)
-        samples.setdefault(sample[0] if sample else "", []).append(name)
-    return [files[_best(names, shown, genome)] for names in samples.values()]
-
-
-def _best(names: list[str], shown: Path, genome: str | None) -> str:
-    best = [name for name in names if genome in name.split("/")] or names
-    for pattern in _PREFERRED:
-        best = list(filter(pattern.search, best)) or best
-    sample_folders = {re.split(r"raw|(un)?filtered|Gene|cells_x", name)[0] for name in names}
-    if len(best) > 1 or (len(sample_folders) > 1 and genome is None):
-        raise InputError(
-            f"{shown} holds several matrices: {listing(names)}. Give the path of the one you want, "
-            "or of several to make them batches."
-        )
-    if len(names) > 1:
-        others = listing(name for name in names if name != best[0])
-        warnings.warn(f"{shown}: reading {best[0]}, not {others}.", stacklevel=2)
-    return best[0]
+    for name in [n for n in names if genome in n.split("/")] or names:
+        if _WHOLE_RUN.search(name) or not name.startswith(tuple(runs)):
+            geo = _SAMPLE.search(name)
+            samples.setdefault(geo[0] if geo else _END_OF_SAMPLE.split(name)[0], []).append(name)
+    best = []
+    for sample, own in samples.items():
+        for pattern in _PREFERRED:
+            own = list(filter(pattern.search, own)) or own
+        is_sample = len(samples) == 1 or _SAMPLE.fullmatch(sample) or _CALLED.search(own[0])
+        if len(own) > 1 or not is_sample:
+            raise InputError(
+                f"{shown} holds several matrices: {listing(names)}. Give the path of the one you "
+                "want, or of several to join them."
+            )
+        best += own
+    if others := [n for n in names if n not in best and not re.search("nascent|ambiguous", n)]:
+        warnings.warn(f"{shown}: reading {listing(best)}, not {listing(others)}.", stacklevel=2)
+    return [files[name] for name in best]
 
 
 def _walk(folder: Path, depth: int) -> Iterator[Path]:

@@ -11,7 +11,7 @@ from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, stores
-from neurocensus.io.annotated import choose_matrix
+from neurocensus.io.annotated import choose_matrix, read_modality
 from neurocensus.io.assemble import annotations, assemble, compact
 
 _LOOM_CELLS = ("CellID", "obs_names", "cell_names", "cell_id", "Barcode")
@@ -20,11 +20,13 @@ _BLOCK_ENTRIES = 1 << 23
 
 
 def read_hdf5(path: Path, *, layer: str | None, genome: str | None, assume_counts: bool) -> AnnData:
-    """Read either kind, whatever the file is called."""
+    """Read any of these, or MuData, whatever the file is called."""
     with h5py.File(path, "r") as file:
         limits.at_most(
             stores.bytes_in(file), 10 * limits.MAX_UNPACKED_BYTES, "bytes unpacked", path
         )
+        if "mod" in file:
+            return read_modality(file, path, layer, assume_counts)
         if isinstance(file.get("matrix"), h5py.Dataset):
             return _loom(file, path, layer, assume_counts)
         groups = [n for n, g in file.items() if isinstance(g, h5py.Group) and "barcodes" in g]
@@ -55,7 +57,7 @@ def _cell_ranger(group: h5py.Group, path: Path) -> AnnData:
         features, names, columns = group, group["gene_names"], {"gene_ids": "genes"}
     known = {ours: _values(features[name]) for ours, name in columns.items() if name in features}
     parts = group["data"][:], group["indices"][:], group["indptr"][:]
-    matrix = stores.checked(sp.csr_matrix(parts, shape=(num_cells, num_genes)))
+    matrix = stores.rows(*parts, num_genes)
     cells = annotations(_values(group["barcodes"]))
     return assemble(matrix, cells, annotations(_values(names), known), path)
 
@@ -89,7 +91,8 @@ def _loom(file: h5py.File, path: Path, layer: str | None, assume_counts: bool) -
 
 def _attributes(group: Any, index_names: tuple[str, ...], length: int) -> pd.DataFrame:
     shapes = (length,), (length, 1)
-    columns = {name: _values(data) for name, data in group.items() if data.shape in shapes}
+    plain = {n: a for n, a in group.items() if a.shape in shapes and not a.dtype.names}
+    columns = {name: _values(data) for name, data in plain.items()}
     index = next((columns.pop(name) for name in index_names if name in columns), range(length))
     return annotations(index, columns)
 

@@ -1,6 +1,9 @@
 """The largest files that are read, and one message for a file that cannot be."""
 
+import csv
 import errno
+import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,6 +23,10 @@ MAX_TABLE_VALUES = 20_000_000
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _WATCHERS: ContextVar[tuple[Callable[[Path], None], ...]] = ContextVar("watchers", default=())
+_BAD_BYTES = (OSError, EOFError, UnicodeError, csv.Error)
+_DECODERS = re.compile(
+    r"(h5py|zarr|anndata|scipy\.io|openpyxl|xlrd|rdata|json|gzip|bz2|lzma|zipfile|tarfile)\b"
+)
 
 
 def at_most(found: int, limit: int, what: str, where: object) -> None:
@@ -66,7 +73,11 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def decoding(path: object) -> Iterator[None]:
-    """As `reading`, for a file or store that is open already."""
+    """As `reading`, for a file or store that is open already.
+
+    Decoders raise all kinds of exception at a damaged file, as does a mistake of ours. So what
+    counts is where it was raised.
+    """
     try:
         yield
     except (InputError, ImportError, PermissionError, Warning):
@@ -74,9 +85,16 @@ def decoding(path: object) -> Iterator[None]:
     except MemoryError as error:
         raise InputError(f"{path} is damaged, or too large for the memory available.") from error
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:  # while unpacking a sound file
+        frames = traceback.walk_tb(error.__traceback__)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+        decoded = isinstance(error, _BAD_BYTES) or any(map(_DECODERS.match, modules))
+        if not decoded or getattr(error, "errno", None) in _NO_ROOM:
             raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(
-            f"{path} cannot be read: it is cut short, damaged or in another format ({detail})."
-        ) from error
+        if isinstance(error, UnicodeError):
+            cause = f"it is not all {getattr(error, 'encoding', 'Unicode')} text. Pass --encoding"
+        elif isinstance(error, OSError) and re.search("plugin|required filter", detail):
+            cause = "it is compressed with an HDF5 plug-in. Run: pip install hdf5plugin"
+        else:
+            cause = "it is cut short, damaged or in another format"
+        raise InputError(f"{path} cannot be read: {cause} ({detail}).") from error

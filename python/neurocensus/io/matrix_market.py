@@ -1,8 +1,9 @@
 """A Matrix Market file beside its lists of cells and genes: Cell Ranger, STARsolo, kallisto."""
 
-import io
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -12,18 +13,22 @@ from anndata import AnnData
 from neurocensus.errors import InputError
 from neurocensus.io import limits, orientation, text
 from neurocensus.io.assemble import annotations, assemble
+from neurocensus.io.genes import ID_HEADER, are_row_numbers
 from neurocensus.io.sheets import squashed
 
 _CELL_LISTS = ("barcodes", "cells", "cell_metadata", "barcode")
 _GENE_LISTS = ("features", "genes", "all_genes")
 _MOST_DEFLATE_SAVES = 1100
+_NO_TITLE = re.compile(r"|x|v?\d|unnamed0|index|id|bcwells")
 
 
-def read_matrix_market(path: Path, *, genes_in: str | None, encoding: str | None) -> AnnData:
-    """Read the matrix at ``path`` with the names that lie beside it."""
+def read_matrix_market(
+    path: Path, genes_in: str | None, encoding: str | None, whole: bool
+) -> AnnData:
+    """Read the matrix with the names that lie beside it; if ``whole``, with kb's other parts."""
     shape = _declared_shape(path)
     cells_path, genes_path = (_beside(path, kinds) for kinds in (_CELL_LISTS, _GENE_LISTS))
-    cells, genes = _list(cells_path, encoding), _list(genes_path, encoding)
+    cells, genes = _list(cells_path, shape, encoding), _list(genes_path, shape, encoding)
     if shape not in ((len(genes), len(cells)), (len(cells), len(genes))):
         raise InputError(
             f"{path} is {shape[0]:,} x {shape[1]:,}, but {genes_path.name} lists {len(genes):,} "
@@ -36,10 +41,34 @@ def read_matrix_market(path: Path, *, genes_in: str | None, encoding: str | None
         in_rows = _by_convention(path, cells_path)
     else:
         in_rows = genes_in == "rows"
+    matrix = _values(path)
+    for part in ("nascent", "ambiguous") if whole and ".mature.mtx" in path.name else ():
+        other = path.with_name(path.name.replace(".mature.", f".{part}."))
+        with limits.reading(other):
+            if _declared_shape(other) != shape:
+                raise InputError(f"{other} is not of the same size as {path.name}.")
+            matrix = matrix + _values(other)
+    symbols = genes_path.with_name(genes_path.name.replace(".genes.txt", ".genes.names.txt"))
+    if symbols != genes_path and symbols.exists():
+        genes[1] = _list(symbols, shape, encoding).iloc[:, 0]
+    return assemble(matrix.T if in_rows else matrix, _named(cells), _genes(genes), path)
+
+
+class _AsReal:
+    """A file whose header says real. scipy reads the integer 1e+05, which R writes, as 1."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._header = re.sub(rb"(?i)\S*integer", b"real", file.readline(1000))
+
+    def read(self, size: int = -1) -> bytes:
+        header, self._header = self._header, b""
+        return header or self._file.read(size)
+
+
+def _values(path: Path) -> Any:
     with text.open_bytes(path) as file:
-        matrix = scipy.io.mmread(file, spmatrix=False)
-    var = _genes(genes, genes_path, encoding)
-    return assemble(matrix.T if in_rows else matrix, annotations(cells[:, 0]), var, path)
+        return scipy.io.mmread(_AsReal(file), spmatrix=False)
 
 
 def _declared_shape(path: Path) -> tuple[int, int]:
@@ -93,26 +122,44 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", name.lower()))
 
 
-def _list(path: Path, encoding: str | None) -> np.ndarray:
-    """A row for each cell or gene, less any header."""
+def _list(path: Path, shape: tuple[int, int], encoding: str | None) -> pd.DataFrame:
+    """A row for each cell or gene. Columns that have no real title are numbered."""
     with limits.reading(path):
         content = text.decode(text.read_bytes(path, 10 * limits.MAX_TABLE_BYTES), encoding)
         is_csv = text.plain_name(path).endswith(".csv") and "\t" not in content
-        separator = "," if is_csv else "\t"
-        lines = io.BytesIO(content.encode())
-        rows = pd.read_csv(lines, sep=separator, header=None, dtype=object, na_filter=False)
-    first = squashed(rows.iloc[0, 0])
-    headers = orientation.GENE_HEADER, orientation.CELL_HEADER
-    is_header = first in ("", "x", "id", "bcwells") or any(h.fullmatch(first) for h in headers)
-    return rows.to_numpy()[int(is_header) :]
+        separator = (";" if ";" in content[:1000] else ",") if is_csv else "\t"
+        rows = list(filter(any, text.split(content.splitlines(), separator))) or [[""]]
+    first = squashed(rows[0][0])
+    titles = _NO_TITLE, orientation.GENE_HEADER, orientation.CELL_HEADER
+    is_short = len(rows) > 1 and len(rows[0]) == len(rows[1]) - 1  # as R writes it
+    has_header = len(rows) - 1 in shape and (is_short or any(t.fullmatch(first) for t in titles))
+    if first.isdigit() and len(rows) in shape:
+        has_header = False
+    table = pd.DataFrame(rows[has_header:], dtype=object).fillna("")
+    header = dict(enumerate([""] * is_short + rows[0])) if has_header else {}
+    if table.shape[1] > 1 and are_row_numbers(table[0]) and not are_row_numbers(table[1]):
+        is_id = not has_header or not _NO_TITLE.fullmatch(squashed(header[0]))
+        table = table if is_id and "barcode" not in path.name.lower() else table.drop(columns=0)
+    named = {c: header[c] for c in table if not _NO_TITLE.fullmatch(squashed(header.get(c, "")))}
+    return table.set_axis([named.get(c, place) for place, c in enumerate(table)], axis=1)
 
 
-def _genes(rows: np.ndarray, path: Path, encoding: str | None) -> pd.DataFrame:
-    symbols = path.with_name(path.name.replace(".genes.txt", ".genes.names.txt"))
-    if symbols != path and symbols.exists():
-        rows = np.column_stack([rows[:, 0], _list(symbols, encoding)[:, 0]])
-    ids, *more = rows.T
-    if not more:
-        return annotations(ids)
-    kinds = {"feature_types": more[1]} if len(more) > 1 else {}
-    return annotations(np.where(more[0] == "", ids, more[0]), {"gene_ids": ids} | kinds)
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    """The first column names the rows, and those with titles describe them."""
+    columns = {t: table[t].to_numpy() for t in table.columns[1:] if isinstance(t, str)}
+    for title, values in columns.items():
+        with suppress(ValueError):
+            columns[title] = pd.to_numeric(values)
+    return annotations(table.iloc[:, 0], columns)
+
+
+def _genes(table: pd.DataFrame) -> pd.DataFrame:
+    """Without titles, the columns are Cell Ranger's: id, symbol and kind."""
+    table = table.rename(columns={1: "gene_name", 2: "feature_types"})
+    var = _named(table)
+    first = table.columns[0]
+    if "gene_name" in var and (first == 0 or ID_HEADER.fullmatch(squashed(first))):
+        symbols = var.pop("gene_name")
+        var.insert(0, "gene_ids", var.index)
+        var.index = pd.Index(np.where(symbols == "", var.index, symbols.astype(str)), dtype=object)
+    return var

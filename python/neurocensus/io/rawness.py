@@ -13,6 +13,7 @@ from neurocensus.io import stores
 
 _LARGEST_LOG = 20.0  # log2 of a million
 _LOG_BASES = (np.e, 2.0, 10.0)
+_SOME = 0.1  # of the cells
 
 
 def check_raw(sample: Any, *, alternatives: Iterable[str] = ()) -> None:
@@ -60,43 +61,85 @@ def how_to_select(element: str) -> str:
 
 
 def diagnose(sample: Any) -> str | None:
-    """What was done to these values and how it shows, or None if they pass as counts."""
-    if sample.dtype.kind != "f":
+    """What was done to these values and how it shows, or None if they pass as counts.
+
+    Whole and fractional cells are judged apart, since a file may have been joined from both.
+    """
+    cells = sp.csr_array(sample, dtype=np.float64, copy=True)
+    if not np.isfinite(cells.data).all():
         return None
-    values = sample.data if sp.issparse(sample) else np.asarray(sample)
-    if not np.isfinite(values).all() or (values == np.rint(values)).all():
-        return None
-    if values.min() < 0:
-        scaled = np.mean(values < 0) > 0.01
-        return f"scaled (they go down to {values.min():.3g})" if scaled else None
-    cells = sp.csr_array(sample.astype(np.float64))
+    if (lowest := cells.data.min(initial=0)) < 0:
+        scaled = np.mean(cells.data < 0) > 0.01 and np.any(cells.data % 1)
+        return f"scaled (they go down to {lowest:.3g})" if scaled else None
     cells.eliminate_zeros()
     cells = cells[np.diff(cells.indptr) > 0]
-    cells = cells[_distinct(cells)]
-    largest = cells.data.max()
-    if largest <= _LARGEST_LOG and (clue := _sign_of_logs(cells)):
+    # One of each set of identical cells, whose equal totals would prove nothing.
+    fingerprints = cells @ np.sqrt(np.arange(2, cells.shape[1] + 2))
+    cells = cells[np.unique(fingerprints, return_index=True)[1]]
+    is_fraction = cells.data % 1 != 0
+    fractional = _per_cell(cells, is_fraction) > 0
+    finding = None if fractional.all() else _rounded(cells[~fractional])
+    if not finding and fractional.any():
+        finding = _transformed(cells[fractional])
+    genes = np.unique(cells.indices[is_fraction])
+    if not finding and 0 < len(genes) < 0.9 * len(np.unique(cells[fractional].indices)):
+        part = cells[fractional][:, genes]
+        finding = _transformed(part) if np.mean(part.data % 1 != 0) > 0.99 else None
+    return finding
+
+
+def _rounded(cells: sp.csr_array) -> str | None:
+    """Scaling up leaves no ones: the many genes that had one count share a higher value."""
+    totals, detected = cells.sum(axis=1), np.diff(cells.indptr)
+    lowest, second, ties = _lowest_levels(cells)
+    heaped = (lowest >= 2) & (ties >= np.maximum(10, detected / 5))
+    stepped = (lowest >= 8) & (ties >= 2) & (np.abs(second - 2 * lowest) <= 1)
+    coarse = heaped | stepped
+    if coarse.sum() >= max(5, _SOME * len(coarse)) and np.ptp(lowest[coarse]) > 0:
+        return "normalised and rounded (in many cells the lowest values are not 1, 2, 3)"
+    # Counts that were downsampled have exactly equal totals.
+    return _fills_a_total(totals, 1e5) if np.ptp(totals) > 0 else None
+
+
+def _transformed(cells: sp.csr_array) -> str | None:
+    totals, largest = cells.sum(axis=1), cells.data.max()
+    lowest, second, ties = _lowest_levels(cells)
+    doubles = _doubles(lowest, second)
+    if largest <= _LARGEST_LOG and doubles.mean() <= 0.5 and (clue := _sign_of_logs(cells)):
         return f"log-normalised (the largest is {largest:.3g}, and {clue})"
-    totals = cells.sum(axis=1)
+    small = np.minimum([lowest, second], _LARGEST_LOG)
+    for scale in np.log(_LOG_BASES):
+        logged = _doubles(*np.expm1(scale * small)) & ~doubles & (ties > 1)
+        if logged.sum() >= max(3, _SOME * len(logged)):
+            return "log-normalised (cells step like counts once the log is undone)"
     if _near_equal(totals, 1e-3):
         return f"normalised (every cell sums to {np.median(totals):,.6g})"
+    # Removing ambient RNA may scale a cell too, but never up, nor towards the others' total.
+    scaled = doubles & (_per_cell(cells, cells.data % 1 != 0) > np.diff(cells.indptr) / 2)
+    if scaled.sum() >= max(5, _SOME * len(scaled)):
+        step, sums = lowest[scaled], totals[scaled]
+        raised = (step > 1.05) & (ties[scaled] > 2)
+        if raised.mean() > 0.25 or np.log(sums).std() < 0.6 * np.log(sums / step).std():
+            return "normalised (each cell's values are multiples of a step of its own)"
+    return _fills_a_total(totals, 1e4)
+
+
+def _fills_a_total(totals: np.ndarray, least: float) -> str | None:
+    """Counts per million still come near a million after some genes are dropped."""
+    ceiling = 10 ** np.round(np.log10(np.median(totals)))
+    fills = totals.max() <= 1.01 * ceiling and np.quantile(totals, 0.1) >= 0.8 * ceiling
+    if fills and ceiling >= least and len(totals) >= 20:
+        return f"normalised (every cell sums to nearly {ceiling:,.0f})"
     return None
-
-
-def _distinct(cells: sp.csr_array) -> np.ndarray:
-    """One of each set of identical cells, whose equal totals would prove nothing."""
-    fingerprints = cells @ np.sqrt(np.arange(2, cells.shape[1] + 2))
-    return np.unique(fingerprints, return_index=True)[1]
 
 
 def _sign_of_logs(cells: sp.csr_array) -> str | None:
     """A small maximum is not enough: shallow counts less their ambient RNA have one too."""
-    lowest, second = _two_lowest(cells)
-    if _doubles(lowest, second):
-        return None
+    lowest, second, _ = _lowest_levels(cells)
     for scale in np.log(_LOG_BASES):
-        if _near_equal(np.add.reduceat(np.expm1(scale * cells.data), cells.indptr[:-1]), 0.01):
+        if _near_equal(_per_cell(cells, np.expm1(scale * cells.data)), 0.01):
             return "cells have equal totals once the log is undone"
-        if _doubles(np.expm1(scale * lowest), np.expm1(scale * second)):
+        if _doubles(np.expm1(scale * lowest), np.expm1(scale * second)).mean() > 0.5:
             return "they step like counts once the log is undone"
     detected = np.diff(cells.indptr)
     typical = cells.sum(axis=1) / detected
@@ -108,17 +151,21 @@ def _sign_of_logs(cells: sp.csr_array) -> str | None:
     return None
 
 
-def _two_lowest(cells: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """The two lowest levels of each cell that has two: what became of counts of 1 and 2."""
+def _per_cell(cells: sp.csr_array, values: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(values, cells.indptr[:-1], dtype=float)
+
+
+def _lowest_levels(cells: sp.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What became of each cell's counts of 1 and 2 (or NaN), and how many genes have the first."""
     starts = cells.indptr[:-1]
     lowest = np.minimum.reduceat(cells.data, starts)
     above = cells.data > np.repeat(lowest, np.diff(cells.indptr))
-    second = np.minimum.reduceat(np.where(above, cells.data, np.inf), starts)
-    return lowest[np.isfinite(second)], second[np.isfinite(second)]
+    second = np.fmin.reduceat(np.where(above, cells.data, np.nan), starts)
+    return lowest, second, _per_cell(cells, ~above)
 
 
-def _doubles(lowest: np.ndarray, second: np.ndarray) -> bool:
-    return len(lowest) > 0 and bool(np.mean(np.abs(second / lowest - 2) < 0.004) > 0.5)
+def _doubles(lowest: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.abs(second / lowest - 2) < 0.004
 
 
 def _near_equal(totals: np.ndarray, tolerance: float) -> bool:

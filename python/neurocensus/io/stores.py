@@ -1,5 +1,6 @@
 """The matrices inside an .h5ad file or an AnnData Zarr store, looked at without loading them."""
 
+import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,13 +8,20 @@ from typing import Any
 
 import h5py
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
+from anndata.io import read_elem
 
 from neurocensus.errors import InputError
 from neurocensus.io import limits
 
+if importlib.util.find_spec("hdf5plugin"):
+    importlib.import_module("hdf5plugin")  # registers Zstandard, Blosc and other filters
+
 _SAMPLE_CELLS = 400
+_SAMPLE_SPANS = 8
 _SAMPLE_ENTRIES = 4_000_000
+_CORRUPT = "The sparse matrix has corrupt indices: they do not match its values or its shape."
 
 
 def is_zarr(path: Path) -> bool:
@@ -27,7 +35,7 @@ def is_store(path: Path) -> bool:
     if not h5py.is_hdf5(path):
         return False
     with h5py.File(path, "r") as file:
-        return "obs" in file and "var" in file
+        return "obs" in file and "var" in file and "mod" not in file
 
 
 @contextmanager
@@ -70,7 +78,7 @@ def check_size(matrix: Any, where: object, *, on_disk: bool) -> None:
         _check_chunks(matrix["indices"], where)
     offsets = matrix["indptr"]
     if (
-        offsets.shape[0] != (num_cells if _by_cell(matrix) else num_genes) + 1
+        offsets.shape[0] != (num_cells if by_cell(matrix) else num_genes) + 1
         or matrix["indices"].shape[0] != stored
         or offsets[-1] > stored
     ):
@@ -105,13 +113,14 @@ def bytes_in(group: Any) -> int:
 def sample_cells(matrix: Any) -> sp.csr_array:
     """A few hundred cells of a matrix in memory or in a store; if stored by gene, some genes."""
     num_cells, num_genes = shape_of(matrix)
-    if _is_group(matrix) and not _by_cell(matrix):
+    if _is_group(matrix) and not by_cell(matrix):
         end = int(np.searchsorted(matrix["indptr"][:], _SAMPLE_ENTRIES))
         matrix = lines(matrix, 0, min(max(end, 1), num_genes), num_cells).T.tocsr()
-    size = max(1, min(_SAMPLE_CELLS, 5 * _SAMPLE_ENTRIES // max(num_genes, 1)) // 2)
+    size = max(1, min(_SAMPLE_CELLS, 5 * _SAMPLE_ENTRIES // max(num_genes, 1)) // _SAMPLE_SPANS)
     spans = [(0, num_cells)]
-    if num_cells > 2 * size:
-        spans = [(0, size), (num_cells // 2, num_cells // 2 + size)]
+    if num_cells > _SAMPLE_SPANS * size:
+        starts = np.linspace(0, num_cells - size, _SAMPLE_SPANS).astype(int).tolist()
+        spans = [(start, start + size) for start in starts]
     if _is_group(matrix):
         return sp.vstack([lines(matrix, *span, num_genes) for span in spans], format="csr")
     blocks = [matrix[start:stop] for start, stop in spans]
@@ -126,24 +135,54 @@ def _compressed(block: Any) -> sp.csr_array:
 def lines(group: Any, start: int, stop: int, width: int) -> sp.csr_array:
     """Some cells of a stored sparse matrix or, if it is stored by gene, some genes."""
     offsets = group["indptr"][start : stop + 1]
+    if (np.diff(offsets.astype(np.int64), prepend=0) < 0).any():
+        raise InputError(_CORRUPT)
     span = slice(int(offsets[0]), int(offsets[-1]))
-    parts = group["data"][span].astype(np.float64), group["indices"][span], offsets - offsets[0]
-    return checked(sp.csr_array(parts, shape=(stop - start, width)))
+    values = group["data"][span].astype(np.float64)
+    return sp.csr_array(rows(values, group["indices"][span], offsets - offsets[0], width))
+
+
+def rows(values: np.ndarray, indices: np.ndarray, offsets: np.ndarray, width: int) -> sp.csr_matrix:
+    """A matrix from the three arrays of a file, which scipy would follow out of bounds."""
+    _check_indices(len(values), indices, offsets, width)
+    return sp.csr_matrix((values, indices, offsets), shape=(len(offsets) - 1, width))
 
 
 def checked(matrix: Any) -> Any:
-    """Refuse corrupt sparse indices, which scipy would follow out of bounds."""
+    """As `rows`, for a matrix that another library read. scipy's own check misses some."""
     if sp.issparse(matrix):
-        try:
-            matrix.check_format(full_check=True)
-        except ValueError as error:
-            raise InputError(f"The sparse matrix has corrupt indices: {error}.") from error
+        width = matrix.shape[matrix.format == "csr"]
+        _check_indices(len(matrix.data), matrix.indices, matrix.indptr, width)
     return matrix
+
+
+def _check_indices(size: int, indices: np.ndarray, offsets: np.ndarray, width: int) -> None:
+    steps = np.diff(offsets.astype(np.int64), append=size)
+    if len(indices) != size or list(offsets[:1]) != [0] or (steps < 0).any():
+        raise InputError(_CORRUPT)
+    if (used := indices[: offsets[-1]]).size and not 0 <= used.min() <= used.max() < width:
+        raise InputError(_CORRUPT)
+
+
+def frame(group: Any) -> pd.DataFrame:
+    """An obs or var. SeuratDisk does not say that its tables are tables."""
+    table = read_elem(group)
+    if isinstance(table, dict):
+        index = table.pop(attribute(group, "_index") or "_index")
+        return pd.DataFrame({n: c for n, c in table.items() if np.shape(c) == index.shape}, index)
+    return table
+
+
+def attribute(element: Any, name: str) -> Any:
+    """Some writers store text with a fixed length, which h5py returns as bytes."""
+    value = element.attrs.get(name)
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _is_group(element: Any) -> bool:
     return hasattr(element, "attrs") and not hasattr(element, "shape")
 
 
-def _by_cell(group: Any) -> bool:
-    return group.attrs.get("encoding-type") != "csc_matrix"
+def by_cell(group: Any) -> bool:
+    """Whether a stored sparse matrix is CSR."""
+    return attribute(group, "encoding-type") != "csc_matrix"

@@ -36,7 +36,7 @@ def open_stored(matrix: Any, memory: float, scratch: Path | None, stack: ExitSta
     if hasattr(matrix, "shape"):
         return unpack(_dense_blocks(matrix, limit), num_genes, memory, scratch, stack)
     offsets = np.asarray(_read(matrix["indptr"], slice(None)), np.int64)
-    by_gene = matrix.attrs.get("encoding-type") == "csc_matrix"
+    by_gene = not stores.by_cell(matrix)
     if (
         len(offsets) != (num_genes if by_gene else num_cells) + 1
         or (np.diff(offsets, prepend=0) < 0).any()

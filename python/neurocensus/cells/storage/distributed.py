@@ -59,7 +59,7 @@ def connect(address: str) -> Iterator[None]:
 def lazy_array(origin: Origin, matrix: Any) -> Any:
     """A stored matrix as a Dask array. Workers must see the same file under the same path."""
     num_cells, num_genes = shape = stores.shape_of(matrix)
-    by_gene = matrix.attrs.get("encoding-type") == "csc_matrix"
+    by_gene = not stores.by_cell(matrix)
     if by_gene:
         sizes = -1, max(BLOCK_CELLS * num_genes // max(num_cells, 1), 1)
     else:
