@@ -16,8 +16,8 @@ import neurocensus as nc
 from common import HERE, REAL, THREADS, Rows, atlas
 from embedding_peers import clocks
 from neurocensus import _core
-from neurocensus.cells.borrow import borrow
 from neurocensus.cells.selection import Selection, select
+from neurocensus.cells.storage.source import borrow
 from neurocensus.execution import execution
 
 PERPLEXITY = 15

@@ -17,8 +17,9 @@ import pandas as pd
 from distributed.comm.tcp import TCP
 
 from common import print_table
-from neurocensus.cells import checkpoint, clustering, runs
+from neurocensus.cells import checkpoint, fitting
 from neurocensus.cells.storage.distributed import _Workers
+from neurocensus.cli import cell_runs
 
 KINDS = {"fetch": "Samples", "tally": "Sums", "e_step": "Models and labels", "depths": "Depths"}
 TARGET_CELLS = 100_000_000
@@ -69,8 +70,10 @@ def main() -> None:
         distributed.LocalCluster(n_workers=arguments.workers, **local) as cluster,
         tempfile.TemporaryDirectory() as folder,
     ):
-        job = runs.Job([arguments.counts], {}, Path(folder), scheduler=cluster.scheduler_address)
-        runs.cluster(job, clustering.Options())
+        job = cell_runs.Job(
+            [arguments.counts], {}, Path(folder), scheduler=cluster.scheduler_address
+        )
+        cell_runs.cluster(job, fitting.Options())
         cells = pd.read_csv(Path(folder, "cells.csv"))
 
     names = [f"Round {number}" for number in range(1, len(meter.rounds))] + ["Finishing"]

@@ -1,5 +1,6 @@
 """No layer uses one above it, as docs/architecture.md has them."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -25,6 +26,21 @@ CPP = {
 }
 #: The public headers that know no model.
 PLAIN_HEADERS = {"execution", "counts", "source", "cell_block"}
+#: What each part of the package may import, besides whatever those may.
+PYTHON = {
+    **dict.fromkeys(["_core", "errors", "version"], ()),
+    **dict.fromkeys(["datasets", "defaults", "execution"], ("_core", "errors")),
+    "io": ["errors", "version"],
+    "reports": ["errors", "version"],
+    "cells": ["io", "defaults", "execution"],
+    "tl": ["cells"],
+    "pl": ["tl", "reports"],
+    "reports.cells": ["pl"],
+    "tracing": ["io", "execution", "reports"],
+    "cli": ["reports.cells", "tracing", "datasets"],
+    "__init__": [],
+    "__main__": ["cli"],
+}
 
 
 def below(layer, layers):
@@ -51,6 +67,30 @@ def test_public_headers_hide_the_sources_and_those_of_storage_know_no_model():
         for place, name in includes(path):
             assert place == "neurocensus", path
             assert name in PLAIN_HEADERS or path.stem not in PLAIN_HEADERS, path
+
+
+def imports(path):
+    """The dotted names that a module imports, also within functions."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def layer_of(parts):
+    return ".".join(parts[:2]) if ".".join(parts[:2]) in PYTHON else parts[0]
+
+
+def test_python_imports_point_down():
+    package = ROOT / "python/neurocensus"
+    for path in package.rglob("*.py"):
+        allowed = below(layer_of(path.relative_to(package).with_suffix("").parts), PYTHON)
+        for name in imports(path):
+            top, *parts = name.split(".")
+            if top == "neurocensus":
+                assert parts and layer_of(parts) in allowed, f"{path} imports {name}"
 
 
 def test_workers_can_find_every_pass():

@@ -13,9 +13,9 @@ import typer
 from typer.testing import CliRunner
 
 import neurocensus as nc
-from neurocensus.cells import report
 from neurocensus.cli import app
 from neurocensus.io import results
+from neurocensus.reports import cells as report
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

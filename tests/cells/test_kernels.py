@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import neurocensus as nc
 from cells import reference
 from neurocensus import _core
-from neurocensus.cells.borrow import borrow
+from neurocensus.cells.storage.source import borrow
 
 seeds = st.integers(0, 2**32 - 1)
 gene_counts = st.sampled_from([1, 3, 15, 16, 17, 70, 255, 257, 600])
@@ -183,3 +183,34 @@ def test_paper_preset_follows_the_article(seed, rounds, num_genes):
         assert set(np.flatnonzero(found.genes_["selected"])) == set(plain.selected(labels))
         bits = plain.losses(labels) / np.bincount(labels) / np.log(2)
         assert_allclose(found.clusters_["isolation"], bits, rtol=1e-3)
+
+
+@given(seeds, st.integers(0, 250), st.integers(0, 30))
+def test_a_sample_tops_up_small_groups(seed, count, per_group):
+    groups = np.random.default_rng(seed).choice([-1, 0, 1, 3], 200, p=[0.1, 0.7, 0.15, 0.05])
+    plain, topped = (_core.draw(groups, count, least, seed) for least in (0, per_group))
+    assert len(plain) == min(count, 200)
+    assert (np.diff(topped) > 0).all() and np.isin(plain, topped).all()
+    for group in (0, 1, 3):
+        least = min(per_group, np.sum(groups == group))
+        assert np.sum(groups[topped] == group) == max(least, np.sum(groups[plain] == group))
+
+
+@given(seeds, gene_counts, executions)
+def test_chosen_genes_come_in_the_order_asked_for(seed, num_genes, execution):
+    rng = np.random.default_rng(seed)
+    counts, cells = random_counts(rng, 40, num_genes), np.sort(rng.integers(40, size=300))
+    genes = rng.permutation(num_genes)[: 1 + num_genes // 2]
+    rows = sp.csr_array(source_of(counts).fetch_genes(cells, genes, execution), (300, len(genes)))
+    assert_array_equal(rows.toarray(), counts[np.ix_(cells, genes)])
+
+
+def test_only_memory_limits_the_number_of_groups():
+    source, labels = source_of(1 + np.random.default_rng(0).poisson(5, (5100, 4))), np.arange(5100)
+    everything, execution = (
+        _core.Design([], [], []),
+        _core.Execution(2, _core.InstructionSet.best, None),
+    )
+    assert len(_core.fit_model(source, labels, everything, 0, execution).fields()["priors"]) == 5100
+    with pytest.raises(nc.InputError, match="more than this machine has"):
+        _core.fit_model(source, labels * 1000, everything, 0, execution)

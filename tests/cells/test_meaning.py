@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 import neurocensus as nc
-from neurocensus.cells import clustering, inputs
+from neurocensus.cells import fitting, inputs
 from neurocensus.datasets import simulate_cells
 
 
@@ -147,7 +147,7 @@ def test_the_limit_of_rounds_is_said(adata):
 
 
 def test_our_own_fault_is_not_blamed_on_the_input(counts_file, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(clustering, "cluster", lambda *_, **__: int("a bug"))
+    monkeypatch.setattr(fitting, "fit", lambda *_, **__: int("a bug"))
     with pytest.raises(ValueError, match="a bug"):
         cli("cluster", counts_file, "--out", tmp_path / "out")
 

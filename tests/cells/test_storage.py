@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import neurocensus as nc
-from neurocensus.cells.budget import share_memory
+from neurocensus.cells.fitting import share_memory
 from neurocensus.cells.storage import disk, open_source
 
 LAYOUTS = {"csr": sp.csr_matrix, "csc": sp.csc_matrix, "dense": lambda matrix: matrix.toarray()}

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax, xlogy
 
 from neurocensus import _core
-from neurocensus.cells.borrow import borrow
+from neurocensus.cells.storage.source import borrow
 from neurocensus.execution import execution
 
 RUN = execution(2)

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import neurocensus as nc
-from neurocensus.cells.checks import thin
+from neurocensus.tl.checks import thin
 
 
 def test_quality_control_scores_scaled_counts_of_the_articles_genes():

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import cophenet
 from scipy.spatial.distance import squareform
 
 import neurocensus as nc
-from neurocensus.cells.annotations import colours_of
+from neurocensus.cells.lookup import colours_of
 
 KEY = "prommt_cluster"
 
@@ -115,3 +115,11 @@ def test_the_tree_of_any_labels_joins_halves_of_a_type_first(analysed):
     nc.tl.tree(analysed, "halves")
     leaves = [leaf[1:] for leaf in analysed.uns["dendrogram_halves"]["categories_ordered"]]
     assert leaves[::2] == leaves[1::2]
+
+
+def test_the_tree_of_the_clusters_is_that_of_the_clustering(analysed):
+    own = analysed.uns.pop("dendrogram_prommt_cluster")
+    nc.tl.tree(analysed, "prommt_cluster")
+    rebuilt = analysed.uns["dendrogram_prommt_cluster"]
+    assert list(rebuilt["categories_ordered"]) == list(own["categories_ordered"])
+    np.testing.assert_allclose(rebuilt["linkage"], own["linkage"], rtol=0.02)

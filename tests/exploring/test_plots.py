@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import neurocensus as nc
-from neurocensus.cells.annotations import colours_of
+from neurocensus.cells.lookup import colours_of
 
 ODD = r"$\odd$"
 PLOTS = {

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 import neurocensus as nc
 from neurocensus import _core
-from neurocensus.cells.borrow import borrow
+from neurocensus.cells.storage.source import borrow
 from neurocensus.execution import execution
 
 

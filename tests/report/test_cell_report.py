@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from playwright.sync_api import expect, sync_playwright
 
 import neurocensus as nc
-from neurocensus.cells.report.page import write_page
 from neurocensus.cells.selection import select
+from neurocensus.reports.cells.page import write_page
 
 SCRIPT = "<script>"
 BREAKOUT = '</script><img src=x onerror="window.ran=1">$\\x$'

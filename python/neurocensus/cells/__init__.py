@@ -1,1 +1,1 @@
-"""Cell types from single-cell RNA counts."""
+"""Counts, the model and its fit. Analyses are in ``tl``, and plots in ``pl``."""

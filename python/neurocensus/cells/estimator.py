@@ -14,9 +14,10 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from neurocensus.cells import annotate, clustering, inputs
+from neurocensus import defaults
+from neurocensus.cells import fitting, inputs
 from neurocensus.cells.model import CellModel
-from neurocensus.cells.storage import DEFAULT_MEMORY, Source, open_source
+from neurocensus.cells.storage import Source, open_source
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
 
@@ -46,11 +47,11 @@ class ProMMT(ClusterMixin, BaseEstimator):
         self,
         *,
         preset: str = "standard",
-        rounds: int = 50,
-        min_cells: int = 5,
-        num_genes: int = 150,
+        rounds: int = defaults.CLUSTERING.rounds,
+        min_cells: int = defaults.CLUSTERING.min_cells,
+        num_genes: int = defaults.CLUSTERING.num_genes,
         assume_counts: bool = False,
-        memory: float = DEFAULT_MEMORY,
+        memory: float = defaults.MEMORY,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -68,21 +69,13 @@ class ProMMT(ClusterMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        options = clustering.Options(
-            self.preset, self.rounds, self.min_cells, self.num_genes, int(seed)
+        keys = None if batches is None else "batches", None if init is None else "init"
+        options = fitting.Options(
+            self.preset, self.rounds, self.min_cells, self.num_genes, int(seed), *keys
         )
         with self._open(X, reset=True) as (source, names):
-            result = clustering.cluster(
-                source,
-                options,
-                **annotate.describe(
-                    _with_labels(names, X, batches=batches, init=init),
-                    None if batches is None else "batches",
-                    None if init is None else "init",
-                ),
-                n_jobs=self.n_jobs,
-                memory=self.memory,
-            )
+            names = _with_labels(names, X, batches=batches, init=init)
+            result = fitting.fit(source, names, options, n_jobs=self.n_jobs, memory=self.memory)
         self.model_ = result.model
         self.labels_, self.types_, self.runners_up_ = (
             _codes(result.cells[name]) for name in ("cluster", "type", "runner_up")
@@ -100,7 +93,7 @@ class ProMMT(ClusterMixin, BaseEstimator):
             names = _with_labels(names, X, batches=batches)
             batch_key = None if batches is None else "batches"
             if _gene_names(X) is not None and hasattr(self, "feature_names_in_"):
-                table = annotate.label(names, source, self.model_, batch_key, n_jobs=self.n_jobs)
+                table = self.model_.label(source, names, execution(self.n_jobs), batch_key)
                 return _codes(table["cluster"])
             known = inputs.batches(names, batch_key)
             cells = self.model_.assign(source, execution(self.n_jobs), batches=known)

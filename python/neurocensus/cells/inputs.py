@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from neurocensus import _core
-from neurocensus.cells.storage import DEFAULT_MEMORY, Source, open_source
+from neurocensus import _core, defaults
+from neurocensus.cells.storage import Source, open_source
 from neurocensus.errors import InputError, listing
 from neurocensus.io import rawness, stores
 from neurocensus.io.backed import BackedAnnData, unchanged
@@ -31,7 +31,7 @@ def open_counts(
     *,
     assume_counts: bool = False,
     n_jobs: int | None = None,
-    memory: float = DEFAULT_MEMORY,
+    memory: float = defaults.MEMORY,
     scratch: Path | None = None,
     scheduler: str | None = None,
 ) -> Iterator[Source]:
@@ -170,7 +170,7 @@ def batches(adata: AnnData, batch_key: str | None) -> pd.Categorical | None:
             f"{adata.obs_names[missing][0]}. Give them a batch of their own."
         )
     sizes = np.bincount(labels.codes)
-    if _is_measurement(pd.Categorical(adata.obs[batch_key]).categories, sizes):
+    if is_measurement(pd.Categorical(adata.obs[batch_key]).categories, sizes):
         raise InputError(
             f"{batch_key!r} has {len(sizes):,} values for {adata.n_obs:,} cells, so it is a "
             "measurement or a name, not a batch. Give a column of donors, runs or chemistries."
@@ -178,7 +178,7 @@ def batches(adata: AnnData, batch_key: str | None) -> pd.Categorical | None:
     return labels
 
 
-def _is_measurement(values: pd.Index, sizes: np.ndarray) -> bool:
+def is_measurement(values: pd.Index, sizes: np.ndarray) -> bool:
     """Measurements thin out into rare values, and names are all rare. A few batches may be."""
     rare = sizes < _RARE_CELLS
     if len(sizes) <= _FEW_BATCHES:

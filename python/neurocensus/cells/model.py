@@ -8,11 +8,14 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from neurocensus import _core
+from neurocensus.cells import inputs
 from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError, listing
 from neurocensus.io import limits
+from neurocensus.io.genes import match_genes, names_and_ids
 from neurocensus.io.results import hdf5_file
 
 FORMAT = "neurocensus model"
@@ -89,6 +92,20 @@ class CellModel:
             ):
                 raise InputError(f"{path} is damaged: its names do not match its means.")
             return model
+
+    def label(
+        self,
+        source: Source,
+        adata: AnnData,
+        execution: _core.Execution,
+        batch_key: str | None = None,
+        mask_var: inputs.Mask = None,
+    ) -> pd.DataFrame:
+        """The table of cells for counts whose genes and batches ``adata`` names."""
+        places = match_genes(self.gene_names, self.gene_ids, *names_and_ids(adata.var))
+        places[~inputs.gene_mask(adata, mask_var)] = -1
+        batches = inputs.batches(adata, batch_key)
+        return self.cell_table(self.assign(source, execution, places, batches))
 
     def assign(
         self,

@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from neurocensus import _core
 from neurocensus.cells import inputs
-from neurocensus.cells.annotations import labels_of, suggest
+from neurocensus.cells.lookup import labels_of, suggest
 from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution

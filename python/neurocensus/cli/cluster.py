@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from neurocensus import defaults
 from neurocensus.cli.counts_options import Counts, with_counts_options
 from neurocensus.cli.options import BatchKey, Memory, Out, Overwrite, Scheduler, Seed, Threads
 
@@ -20,13 +21,19 @@ def cluster(
     out: Out,
     reading: dict[str, Any],
     preset: Annotated[Preset, typer.Option(help="paper follows Harris et al.")] = Preset.standard,
-    rounds: Annotated[int, typer.Option(min=0, help="Most rounds of splitting.")] = 50,
+    rounds: Annotated[
+        int, typer.Option(min=0, help="Most rounds of splitting.")
+    ] = defaults.CLUSTERING.rounds,
     batch_key: BatchKey = None,
     no_batches: Annotated[
         bool, typer.Option("--no-batches", help="Never take several files as batches.")
     ] = False,
-    min_cells: Annotated[int, typer.Option(min=1, help="Smallest cluster (standard preset).")] = 5,
-    num_genes: Annotated[int, typer.Option(min=1, help="Genes to select (paper preset).")] = 150,
+    min_cells: Annotated[
+        int, typer.Option(min=1, help="Smallest cluster (standard preset).")
+    ] = defaults.CLUSTERING.min_cells,
+    num_genes: Annotated[
+        int, typer.Option(min=1, help="Genes to select (paper preset).")
+    ] = defaults.CLUSTERING.num_genes,
     init: Annotated[
         str | None, typer.Option(help="Column of obs with labels to start from.", metavar="KEY")
     ] = None,
@@ -35,18 +42,17 @@ def cluster(
     ] = False,
     seed: Seed = 0,
     threads: Threads = None,
-    memory: Memory = 8,
+    memory: Memory = defaults.MEMORY,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find clusters and types. An interrupted run resumes when the command is repeated."""
-    from neurocensus.cells import clustering, runs
+    from neurocensus.cells.fitting import Options
+    from neurocensus.cli import cell_runs
     from neurocensus.cli.progress import progress_bar
 
-    options = clustering.Options(preset.value, rounds, min_cells, num_genes, seed)
+    options = Options(preset.value, rounds, min_cells, num_genes, seed, batch_key, init)
     with progress_bar() as progress:
-        job = runs.Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
-        summary = runs.cluster(
-            job, options, batch_key=batch_key, no_batches=no_batches, init=init, report=report
-        )
+        job = cell_runs.Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
+        summary = cell_runs.cluster(job, options, no_batches=no_batches, report=report)
     typer.echo(summary, err=True)

@@ -12,7 +12,8 @@ def demo(out: Out = Path("neurocensus-demo"), overwrite: Overwrite = False) -> N
     import pandas as pd
     from sklearn.metrics import adjusted_rand_score
 
-    from neurocensus.cells import clustering, runs
+    from neurocensus.cells.fitting import Options
+    from neurocensus.cli import cell_runs
     from neurocensus.cli.progress import progress_bar
     from neurocensus.datasets import simulate_cells
     from neurocensus.io.results import result_directory
@@ -22,8 +23,8 @@ def demo(out: Out = Path("neurocensus-demo"), overwrite: Overwrite = False) -> N
         progress("Simulating cells", 0, 0)
         adata = simulate_cells(num_gradients=1)
         adata.write_h5ad(folder / "counts.h5ad")
-        job = runs.Job([folder / "counts.h5ad"], {}, folder / "cells", progress=progress)
-        runs.cluster(job, clustering.Options(), report=True)
+        job = cell_runs.Job([folder / "counts.h5ad"], {}, folder / "cells", progress=progress)
+        cell_runs.cluster(job, Options(), report=True)
         cells = pd.read_csv(folder / "cells" / "cells.csv")
         progress("Analysing a tracing experiment", 0, 0)
         tracing_demo.run(folder / "tracing")

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
-from neurocensus.cells.annotations import choose, stored
+from neurocensus.cells.lookup import choose, stored
 from neurocensus.pl import style
 from neurocensus.reports.figures import BLUE, GREY, INK, ORANGE, legend, log_axis, plain
 

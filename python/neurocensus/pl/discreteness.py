@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from neurocensus.cells.annotations import CLUSTER, clustering_of, labels_of, leaf_order, stored
+from neurocensus.cells.lookup import CLUSTER, clustering_of, labels_of, leaf_order, stored
 from neurocensus.errors import InputError
 from neurocensus.pl import style
 from neurocensus.reports.figures import BLUE, INK, ORANGE, legend

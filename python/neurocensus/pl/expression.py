@@ -11,12 +11,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from neurocensus.cells import curation
-from neurocensus.cells.annotations import CLUSTER, colours_of, leaf_order, stored_tree, titles_of
-from neurocensus.cells.markers import Expression, measure
+from neurocensus.cells.lookup import CLUSTER, colours_of, leaf_order, stored_tree, titles_of
 from neurocensus.cells.selection import select
 from neurocensus.pl import style
 from neurocensus.reports.figures import GREY, INK, legend
+from neurocensus.tl import curation
+from neurocensus.tl.expression import Expression, measure
 
 _MOST_GENES = 72
 _SCALE = "Mean, relative to the highest"

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from neurocensus.cells.annotations import (
+from neurocensus.cells.lookup import (
     CLUSTER,
     choose,
     colours_of,
@@ -17,10 +17,10 @@ from neurocensus.cells.annotations import (
     labels_of,
     titles_of,
 )
-from neurocensus.cells.factors import ALL_CELLS
 from neurocensus.errors import InputError
 from neurocensus.pl import style
 from neurocensus.reports.figures import BLUE, GREY, INK, ORANGE, plain
+from neurocensus.tl.factors import ALL_CELLS
 
 _DOTS_PER_GROUP = 300
 

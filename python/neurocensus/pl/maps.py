@@ -12,7 +12,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.colors import CenteredNorm, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 
-from neurocensus.cells.annotations import (
+from neurocensus.cells.lookup import (
     CLUSTER,
     colours_of,
     factor_values,

@@ -1,1 +1,1 @@
-"""What the cell and tracing reports share: one page layout, and figures embedded in it."""
+"""The page layout and figures that all reports share, and the report on cells."""

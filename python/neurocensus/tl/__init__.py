@@ -1,13 +1,13 @@
 """Analyses of an AnnData, in the manner of ``scanpy.tl``."""
 
-from neurocensus.cells.annotate import assign, cluster
-from neurocensus.cells.checks import crosstab, mean_variance, quality_control, saturation
-from neurocensus.cells.curation import merge_clusters, rename_clusters, tree
-from neurocensus.cells.embedding import nbtsne
-from neurocensus.cells.factors import factor_agreement, factor_correlations, latent_factors
-from neurocensus.cells.gene_sets import gene_set_scores, read_gene_sets
-from neurocensus.cells.markers import markers
-from neurocensus.cells.separation import separation
+from neurocensus.tl.checks import crosstab, mean_variance, quality_control, saturation
+from neurocensus.tl.clustering import assign, cluster
+from neurocensus.tl.curation import merge_clusters, rename_clusters, tree
+from neurocensus.tl.discreteness import separation
+from neurocensus.tl.expression import markers
+from neurocensus.tl.factors import factor_agreement, factor_correlations, latent_factors
+from neurocensus.tl.gene_sets import gene_set_scores, read_gene_sets
+from neurocensus.tl.maps import nbtsne
 
 __all__ = [
     "assign",

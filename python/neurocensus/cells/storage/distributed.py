@@ -15,9 +15,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from neurocensus import _core
-from neurocensus.cells.borrow import borrow
 from neurocensus.cells.storage import disk
-from neurocensus.cells.storage.source import Source
+from neurocensus.cells.storage.source import Source, borrow
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
 from neurocensus.io import limits, stores

@@ -5,14 +5,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from neurocensus import _core
-from neurocensus.cells.borrow import borrow
+from neurocensus import _core, defaults
 from neurocensus.cells.storage import disk
-from neurocensus.cells.storage.source import Source
+from neurocensus.cells.storage.source import Source, borrow
 from neurocensus.errors import InputError
-
-DEFAULT_MEMORY = 8.0
-"""Gigabytes that a run may use unless told otherwise."""
 
 
 @contextmanager
@@ -20,7 +16,7 @@ def open_source(
     matrix: Any,
     *,
     n_jobs: int | None = None,
-    memory: float = DEFAULT_MEMORY,
+    memory: float = defaults.MEMORY,
     scratch: Path | None = None,
 ) -> Iterator[Source]:
     """Open a dense or sparse matrix, a Dask array, or a matrix in an HDF5 file or a Zarr store.

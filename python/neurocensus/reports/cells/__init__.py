@@ -1,5 +1,5 @@
 """``report.html``: the map, the tree, the verdicts and the markers of a clustering, in one file."""
 
-from neurocensus.cells.report.page import check_memory, write_report
+from neurocensus.reports.cells.page import check_memory, write_report
 
 __all__ = ["check_memory", "write_report"]

@@ -4,18 +4,19 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
-from neurocensus.cells import annotate, clustering, inputs, samples
+from neurocensus import defaults
+from neurocensus.cells import batch_trial, fitting, inputs
 from neurocensus.cells.model import CellModel
-from neurocensus.cells.storage import DEFAULT_MEMORY, Source
+from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError, listing
-from neurocensus.execution import ProgressCallback
+from neurocensus.execution import ProgressCallback, execution
 from neurocensus.io.counts import read
 from neurocensus.io.results import hidden_path, result_directory, write_csv, write_record
 
@@ -29,7 +30,7 @@ class Job:
     out: Path
     overwrite: bool = False
     threads: int | None = None
-    memory: float = DEFAULT_MEMORY
+    memory: float = defaults.MEMORY
     scheduler: str | None = None
     progress: ProgressCallback | None = None
     timings: dict[str, float] = field(default_factory=dict)
@@ -73,16 +74,10 @@ class Job:
 
 
 def cluster(
-    job: Job,
-    options: clustering.Options,
-    *,
-    batch_key: str | None = None,
-    no_batches: bool = False,
-    init: str | None = None,
-    report: bool = False,
+    job: Job, options: fitting.Options, *, no_batches: bool = False, report: bool = False
 ) -> str:
     """Cluster the counts and write the results. Returns a line that sums them up."""
-    if no_batches and batch_key is not None:
+    if no_batches and options.batch_key is not None:
         raise InputError("Give --batch-key or --no-batches, not both.")
     names = ["cells.csv", "clusters.csv", "genes.csv", "pairs.csv", "model.h5"]
     names += ["report.html"] if report else []
@@ -90,26 +85,25 @@ def cluster(
     with result_directory(job.out, "cluster", overwrite=job.overwrite, names=names) as folder:
         checkpoint = hidden_path(job.out, "checkpoint.h5")
         adata = job.read()
-        design = annotate.describe(adata, batch_key, init)
-        files = inputs.groups(adata, "batch") if len(job.counts) > 1 and not batch_key else None
+        options.check(adata)
+        files = (
+            inputs.groups(adata, "batch") if len(job.counts) > 1 and not options.batch_key else None
+        )
         if report:
-            from neurocensus.cells.report import check_memory, write_report
+            from neurocensus.reports.cells import check_memory, write_report
+            from neurocensus.tl.clustering import record
 
             check_memory(adata.n_obs, job.memory)
         with job.open(adata, folder) as source:
             undecided = not no_batches and options.preset == "standard"
-            if (
-                files is not None
-                and undecided
-                and _are_batches(job, source, files, design, options)
-            ):
-                batch_key, design["batches"], files = "batch", files, None
-            params = asdict(options) | {"batch_key": batch_key, "init": init}
+            if files is not None and undecided and _are_batches(job, source, adata, options.seed):
+                options, files = replace(options, batch_key="batch"), None
+            params = asdict(options)
             with job.stage("clustering"), _resuming(checkpoint):
-                result = clustering.cluster(
+                result = fitting.fit(
                     source,
+                    adata,
                     options,
-                    **design,
                     n_jobs=job.threads,
                     memory=job.memory,
                     checkpoint_path=checkpoint,
@@ -119,7 +113,7 @@ def cluster(
             if report:
                 try:
                     with job.stage("reporting"):
-                        annotate.record(adata, result, params)
+                        record(adata, result, params)
                         title = f"Cell types in {listing(path.name for path in job.counts)}"
                         settings = job.threads, job.progress
                         cells = cells.join(write_report(adata, source, folder, title, *settings))
@@ -128,9 +122,7 @@ def cluster(
                     (folder / "report.html").unlink(missing_ok=True)
         with job.stage("writing"):
             _write_cells(adata, cells, folder)
-            write_csv(
-                clustering.with_make_up(result.clusters, cells, files), folder / "clusters.csv"
-            )
+            write_csv(fitting.with_make_up(result.clusters, cells, files), folder / "clusters.csv")
             write_csv(result.genes, folder / "genes.csv")
             write_csv(result.pairs, folder / "pairs.csv")
             result.model.save(folder / "model.h5")
@@ -146,22 +138,16 @@ def cluster(
     )
 
 
-def _are_batches(
-    job: Job,
-    source: Source,
-    files: pd.Categorical,
-    design: dict[str, Any],
-    options: clustering.Options,
-) -> bool:
+def _are_batches(job: Job, source: Source, adata: AnnData, seed: int) -> bool:
     with job.stage("comparing the samples"):
-        verdict = samples.are_batches(source, files, design["gene_mask"], options.seed, job.threads)
+        verdict = batch_trial.are_batches(source, adata, "batch", seed, job.threads)
     finding = (
         "share cell types, and are taken as batches. To keep their differences, pass --no-batches."
         if verdict
         else "do not share several cell types, so they are taken as different populations. "
         "If they differ only as batches, pass --batch-key batch."
     )
-    warnings.warn(f"The {len(files.categories)} samples {finding}", stacklevel=3)
+    warnings.warn(f"The {adata.obs['batch'].nunique()} samples {finding}", stacklevel=3)
     return verdict
 
 
@@ -185,9 +171,7 @@ def assign(job: Job, model_path: Path, *, batch_key: str | None = None) -> str:
         model = CellModel.load(model_path)
         adata = job.read()
         with job.open(adata, folder) as source, job.stage("assigning"):
-            cells = annotate.label(
-                adata, source, model, batch_key, n_jobs=job.threads, progress=job.progress
-            )
+            cells = model.label(source, adata, execution(job.threads, job.progress), batch_key)
         with job.stage("writing"):
             _write_cells(adata, cells, folder)
         left = int(cells["cluster"].isna().sum())

@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from neurocensus import _core, defaults
 from neurocensus.cells import inputs
+from neurocensus.cells.fitting import pair_table
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
 
@@ -76,24 +77,6 @@ def separation(
         "scores": _score_table(pairs, labels.categories),
     }
     return adata if copy else None
-
-
-def pair_table(pairs: list[dict[str, Any]], names: pd.Index) -> pd.DataFrame:
-    """The core's comparisons, a row each."""
-
-    def values(key: str, dtype: type) -> np.ndarray:
-        return np.array([pair[key] for pair in pairs], dtype)
-
-    verdicts = ["continuous", "discrete"]
-    return pd.DataFrame(
-        {
-            "first": pd.Categorical.from_codes(values("first", int), names),
-            "second": pd.Categorical.from_codes(values("second", int), names),
-            "d_prime": values("d_prime", float),
-            "valley": values("valley", float),
-            "verdict": pd.Categorical.from_codes(values("discrete", int), verdicts),
-        }
-    )
 
 
 def _score_table(pairs: list[dict[str, Any]], names: pd.Index) -> pd.DataFrame:

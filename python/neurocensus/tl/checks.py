@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.cells import inputs
-from neurocensus.cells.annotate import cluster
-from neurocensus.cells.annotations import CLUSTER, TYPE, labels_of, leaf_order, options_of
-from neurocensus.cells.markers import measure
+from neurocensus.cells.lookup import CLUSTER, TYPE, labels_of, leaf_order, options_of
 from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
+from neurocensus.tl.clustering import cluster
+from neurocensus.tl.expression import measure
 
 _NUCLEAR_GENES = "meg3", "malat1", "snhg11"
 _PAPER_DISPERSION = 0.5

@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from neurocensus import _core
 from neurocensus.cells import inputs
-from neurocensus.cells.annotations import CLUSTER, check_whole
+from neurocensus.cells.lookup import CLUSTER, check_whole
 from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
 

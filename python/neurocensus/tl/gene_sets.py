@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurocensus.cells.annotations import choose
-from neurocensus.cells.factors import ALL_CELLS
+from neurocensus.cells.lookup import choose
 from neurocensus.errors import InputError
 from neurocensus.io import text
+from neurocensus.tl.factors import ALL_CELLS
 
 _MAX_BYTES = 1 << 30
 _GO_TERM = re.compile(r"GO:\d+")

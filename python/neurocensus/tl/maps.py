@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from neurocensus import _core, defaults
 from neurocensus.cells import inputs
-from neurocensus.cells.annotations import CLUSTER, check_whole, choose, leaf_order, result_keys
+from neurocensus.cells.lookup import CLUSTER, check_whole, choose, leaf_order, result_keys
 from neurocensus.cells.selection import Restriction, Selection, select
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback

@@ -10,8 +10,9 @@ import pandas as pd
 from anndata import AnnData
 
 from neurocensus import _core
-from neurocensus.cells import inputs, markers
-from neurocensus.cells.annotations import (
+from neurocensus.cells import inputs
+from neurocensus.cells.dendrogram import as_linkage, scanpy_dendrogram
+from neurocensus.cells.lookup import (
     CLUSTER,
     clustering_of,
     colours_of,
@@ -21,8 +22,8 @@ from neurocensus.cells.annotations import (
     suggest,
 )
 from neurocensus.cells.selection import select
-from neurocensus.cells.tree import as_linkage, scanpy_dendrogram
 from neurocensus.errors import InputError
+from neurocensus.tl import expression
 
 _SIDES = "first", "second", "group"
 
@@ -178,7 +179,7 @@ class _Relabeller:
             return
         elif renamed.is_unique:
             _rename_markers(result, renamed)
-        elif params.get("method") == markers.METHOD and renamed.nunique() > 1:
+        elif params.get("method") == expression.METHOD and renamed.nunique() > 1:
             self._measure_again(key, groupby, params)
         else:
             del uns[key]
@@ -187,7 +188,7 @@ class _Relabeller:
 
     def _measure_again(self, key: str, groupby: str, params: Mapping[str, Any]) -> None:
         restriction = params.get("restrict_to")
-        markers.markers(
+        expression.markers(
             self.adata,
             groupby,
             n_genes=params.get("n_genes"),

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from neurocensus.cells import clustering, inputs, tree
+from neurocensus import defaults
+from neurocensus.cells import inputs
+from neurocensus.cells.dendrogram import scanpy_dendrogram
+from neurocensus.cells.fitting import Clustering, Options, fit
 from neurocensus.cells.model import FORMAT as MODEL_FORMAT
 from neurocensus.cells.model import CellModel
-from neurocensus.cells.storage import DEFAULT_MEMORY, Source
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
 from neurocensus.io.derived import derived_from
-from neurocensus.io.genes import match_genes, names_and_ids
 from neurocensus.io.results import hdf5_target
 
 PathLike = str | os.PathLike[str]
@@ -27,9 +28,9 @@ def cluster(
     adata: AnnData,
     *,
     preset: str = "standard",
-    rounds: int = 50,
-    min_cells: int = 5,
-    num_genes: int = 150,
+    rounds: int = defaults.CLUSTERING.rounds,
+    min_cells: int = defaults.CLUSTERING.min_cells,
+    num_genes: int = defaults.CLUSTERING.num_genes,
     batch_key: str | None = None,
     init: str | None = None,
     layer: str | None = None,
@@ -38,7 +39,7 @@ def cluster(
     assume_counts: bool = False,
     random_state: int = 0,
     n_jobs: int | None = None,
-    memory: float = DEFAULT_MEMORY,
+    memory: float = defaults.MEMORY,
     checkpoint: PathLike | None = None,
     save_model: PathLike | None = None,
     progress: ProgressCallback | None = None,
@@ -101,53 +102,32 @@ def cluster(
         save_model = hdf5_target(save_model, MODEL_FORMAT)
         if checkpoint is not None and save_model == Path(checkpoint).expanduser().resolve():
             raise InputError("checkpoint and save_model must be different files.")
-    options = clustering.Options(preset, rounds, min_cells, num_genes, random_state)
-    design = describe(adata, batch_key, init, mask_var, restrict_to)
+    options = Options(preset, rounds, min_cells, num_genes, random_state, batch_key, init)
+    options.check(adata)
     opened = inputs.open_counts(
         adata, layer, assume_counts=assume_counts, n_jobs=n_jobs, memory=memory
     )
     with opened as source:
-        result = clustering.cluster(
+        result = fit(
             source,
+            adata,
             options,
-            **design,
+            mask_var=mask_var,
+            restrict_to=restrict_to,
             n_jobs=n_jobs,
             memory=memory,
             checkpoint_path=checkpoint,
             progress=progress,
         )
-    params = asdict(options) | {"batch_key": batch_key, "init": init, "layer": layer}
-    record(adata, result, params, key_added, restrict_to)
+    record(adata, result, asdict(options) | {"layer": layer}, key_added, restrict_to)
     if save_model is not None:
         result.model.save(save_model)
     return adata if copy else None
 
 
-def describe(
-    adata: AnnData,
-    batch_key: str | None = None,
-    init: str | None = None,
-    mask_var: inputs.Mask = None,
-    restrict_to: tuple[str, Sequence[str]] | None = None,
-) -> dict[str, Any]:
-    """The names, masks and labels that `clustering.cluster` takes."""
-    cell_mask = inputs.cell_mask(adata, restrict_to)
-    chosen = np.atleast_1d([] if restrict_to is None else restrict_to[1]).astype(str)
-    names, ids = names_and_ids(adata.var)
-    return {
-        "gene_names": names,
-        "gene_ids": ids,
-        "gene_mask": inputs.gene_mask(adata, mask_var),
-        "cell_mask": cell_mask,
-        "batches": inputs.batches(adata, batch_key),
-        "initial": None if init is None else inputs.groups(adata, init),
-        "prefix": "-".join(chosen) + "," if len(chosen) else "",
-    }
-
-
 def record(
     adata: AnnData,
-    result: clustering.Clustering,
+    result: Clustering,
     params: dict[str, Any],
     key: str | None = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
@@ -172,7 +152,7 @@ def record(
         "linkage": result.model.linkage,
     }
     if restrict_to is None and len(result.clusters) > 1:
-        adata.uns[f"dendrogram_{key}_cluster"] = tree.scanpy_dendrogram(
+        adata.uns[f"dendrogram_{key}_cluster"] = scanpy_dendrogram(
             result.model.linkage, result.clusters["cluster"], f"{key}_cluster"
         )
 
@@ -207,23 +187,7 @@ def assign(
     adata = inputs.writable(adata, copy)
     loaded = CellModel.load(model)
     with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
-        cells = label(adata, source, loaded, batch_key, mask_var, n_jobs)
+        cells = loaded.label(source, adata, execution(n_jobs), batch_key, mask_var)
     _write_cells(adata, cells, key_added)
     adata.uns[key_added] = {"params": {"model": Path(model).name}}
     return adata if copy else None
-
-
-def label(
-    adata: AnnData,
-    source: Source,
-    model: CellModel,
-    batch_key: str | None = None,
-    mask_var: inputs.Mask = None,
-    n_jobs: int | None = None,
-    progress: ProgressCallback | None = None,
-) -> pd.DataFrame:
-    """The table of cells for counts whose genes and batches ``adata`` names."""
-    places = match_genes(model.gene_names, model.gene_ids, *names_and_ids(adata.var))
-    places[~inputs.gene_mask(adata, mask_var)] = -1
-    batches = inputs.batches(adata, batch_key)
-    return model.cell_table(model.assign(source, execution(n_jobs, progress), places, batches))

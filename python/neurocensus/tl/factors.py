@@ -10,9 +10,9 @@ from anndata import AnnData
 
 from neurocensus import _core, defaults
 from neurocensus.cells import inputs
-from neurocensus.cells.annotations import TYPE, check_whole, factor_values, result_keys
-from neurocensus.cells.borrow import borrow
+from neurocensus.cells.lookup import TYPE, check_whole, factor_values, result_keys
 from neurocensus.cells.selection import Restriction, Selection, select
+from neurocensus.cells.storage.source import borrow
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex
 
-from neurocensus.cells.annotations import (
+from neurocensus.cells.lookup import (
     CLUSTER,
     TYPE,
     colours_of,

@@ -12,19 +12,19 @@ from matplotlib.figure import Figure
 
 from neurocensus import _core, pl
 from neurocensus.cells import inputs
-from neurocensus.cells.annotations import CLUSTER, colours_of, leaf_order
-from neurocensus.cells.borrow import borrow
-from neurocensus.cells.embedding import MapOptions, map_cells
-from neurocensus.cells.factors import fit_factors
-from neurocensus.cells.markers import Expression, marker_table, measure
-from neurocensus.cells.report.payload import map_payload
+from neurocensus.cells.lookup import CLUSTER, colours_of, leaf_order
 from neurocensus.cells.selection import Selection
 from neurocensus.cells.storage import Source
+from neurocensus.cells.storage.source import borrow
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
 from neurocensus.pl import discreteness, expression
+from neurocensus.reports.cells.payload import map_payload
 from neurocensus.reports.figures import PAGE_WIDTH, new_figure, saved
 from neurocensus.reports.page import image_html, render
+from neurocensus.tl.expression import Expression, marker_table, measure
+from neurocensus.tl.factors import fit_factors
+from neurocensus.tl.maps import MapOptions, map_cells
 
 _MARKERS = 6
 _HISTOGRAMS = 6
