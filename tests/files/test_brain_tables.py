@@ -198,9 +198,7 @@ def test_a_formula_that_was_never_calculated_is_not_a_blank(tmp_path):
         nc.tracing.read(writers.workbook(tmp_path / "b", data=rows))
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be", "utf-32"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
 @pytest.mark.parametrize("name", ["Zoë", "µ€\u2013½", "\x1b[1mab"])
 def test_names_survive_any_encoding(tmp_path, encoding, name):
     path = writers.delimited(

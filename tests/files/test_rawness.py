@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neurocensus as nc
-from neurocensus.io.rawness import check_raw, find_alternatives
+from neurocensus.io.counts.rawness import check_raw, find_alternatives
 
 
 def simulate(depth, seed=0, num_cells=200, num_genes=400):

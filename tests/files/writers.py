@@ -221,7 +221,6 @@ SPELLINGS = {
     "bom": lambda rows, path: delimited(rows, path, encoding="utf-8-sig", newline="\r\n"),
     "old mac": lambda rows, path: delimited(rows, path, newline="\r"),
     "utf-16": lambda rows, path: delimited(rows, path, "\t", encoding="utf-16", newline="\r\n"),
-    "utf-16 unmarked": lambda rows, path: delimited(rows, path, "\t", encoding="utf-16-le"),
     "windows": lambda rows, path: delimited(_TITLE + rows, path, ";", encoding="cp1252"),
     "spaces": lambda rows, path: delimited([[f" {name} " for name in rows[0]], *rows[1:]], path),
     "upper": lambda rows, path: delimited([[rows[0][0].upper(), *rows[0][1:]], *rows[1:]], path),

@@ -12,8 +12,8 @@ from anndata import AnnData
 from neurocensus import _core, defaults
 from neurocensus.cells.storage import Source, open_source
 from neurocensus.errors import InputError, listing
-from neurocensus.io import rawness, stores
-from neurocensus.io.backed import BackedAnnData, unchanged
+from neurocensus.io.counts import rawness, stores
+from neurocensus.io.counts.backed import BackedAnnData, unchanged
 from neurocensus.io.genes import usable
 
 Mask: TypeAlias = str | np.ndarray | pd.Series | None

@@ -6,9 +6,9 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import compress, islice
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,9 @@ import numpy as np
 from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, numbers, text
 from neurocensus.io.numbers import Value
-from neurocensus.io.workbooks import Merge, is_workbook, read_tabs
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad\x1a"))
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _GUARDED = re.compile(r"'\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
@@ -38,7 +38,8 @@ class Sheet:
     separator: str | None = None
     fields: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each row of a text file: its number of fields, and the place of the last one filled."""
-    merges: Sequence[Merge] = ()
+    merges: Callable[[], list[Any]] = list
+    """Finds a workbook's merged ranges, which is slow."""
 
     def check_widths(self, header: str) -> None:
         """Refuse a row that runs past the header, since its values may be in the wrong columns."""
@@ -57,8 +58,10 @@ class Sheet:
         """With text that is merged over several rows, such as a group's name, in each of them."""
         values = self.values.copy()
         rows, columns = ({name: i for i, name in enumerate(n)} for n in (self.rows, self.columns))
-        for merge in self.merges:
-            (top, left), (bottom, right) = (c if c[0] in rows else c[::-1] for c in merge)
+        for merge in [] if filled(values).all() else self.merges():
+            corners = (merge.min_row, merge.min_col), (merge.max_row, merge.max_col)
+            places = ((f"row {row}", f"column {_letters(column - 1)}") for row, column in corners)
+            (top, left), (bottom, right) = (p if p[0] in rows else p[::-1] for p in places)
             if top in rows and bottom in rows and left == right and left in columns:
                 span = values[rows[top] : rows[bottom] + 1, columns[left]]
                 span[1:] = span[0] if numbers.is_text(span[0]) else span[1:]
@@ -114,7 +117,7 @@ def clean(value: Any) -> Value:
 def _delimited(path: Path, encoding: str | None) -> Sheet:
     content = text.decode(text.read_bytes(path, limits.MAX_TABLE_BYTES), encoding)
     if "\0" in content:
-        raise InputError(f"{path} is not a table. Give a CSV or Excel file.")
+        raise InputError(f"{path} is not a table. Give a CSV or Excel file, or --encoding.")
     lines = io.StringIO(content, newline=None)
     separator = text.separator_of(list(islice(filter(str.strip, lines), 60)))
     lines.seek(0)
@@ -133,15 +136,60 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
     return _gather(path.name, str(path), rows, separator)
 
 
+def is_workbook(path: Path) -> bool:
+    """Whether the content is Excel's. Many a file named .xls is tab-separated text."""
+    with path.open("rb") as file:
+        return file.read(4) == _OLD_EXCEL or text.is_zip(path)
+
+
 def _workbook(path: Path, wanted: str | int | None) -> list[Sheet]:
+    content = text.read_bytes(path, limits.MAX_TABLE_BYTES)
+    if b"opendocument" in content[:100]:
+        raise InputError(f"{path} is an OpenDocument file. Save it as .xlsx or CSV.")
     found = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-        tabs = read_tabs(path)
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions
+        tabs = _xlsx(content, path) if text.is_zip(path) else _xls(content)
         for name in tabs if wanted is None else [_choose(list(tabs), wanted, path)]:
             where = f"{path}, sheet {name!r}" if len(tabs) > 1 else str(path)
-            found.append(replace(_gather(name, where, tabs[name].rows), merges=tabs[name].merges))
+            found.append(replace(_gather(name, where, tabs[name][0]), merges=tabs[name][1]))
     return found
+
+
+def _xls(content: bytes) -> dict[str, Any]:
+    import pandas as pd
+
+    options = {"header": None, "dtype": object, "na_filter": False, "engine": "xlrd"}
+    tabs = pd.read_excel(io.BytesIO(content), sheet_name=None, **options)
+    return {name: (tab.itertuples(index=False), list) for name, tab in tabs.items()}
+
+
+def _xlsx(content: bytes, path: Path) -> dict[str, Any]:
+    """Values are streamed. Formulas and merges need the whole workbook, so they wait until used."""
+    import openpyxl
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    @cache
+    def whole() -> Any:
+        with limits.decoding(path), warnings.catch_warnings(action="ignore"):
+            return openpyxl.load_workbook(io.BytesIO(content))
+
+    def value(cell: Any, title: str) -> Any:
+        """A formula with no stored result is text, not a blank, and so cannot pass unnoticed."""
+        if cell.value is not None or cell is EMPTY_CELL or cell.data_type != "n":
+            return cell.value
+        typed = whole()[title].cell(cell.row, cell.column).value
+        return getattr(typed, "text", typed)
+
+    def rows(sheet: Any) -> Iterator[list[Any]]:
+        sheet.reset_dimensions()  # some programs declare a wrong size
+        return ([value(cell, sheet.title) for cell in row] for row in sheet.iter_rows())
+
+    def merges(title: str) -> list[Any]:
+        return list(whole()[title].merged_cells.ranges)
+
+    text.check_zip(path, limits.MAX_TABLE_BYTES)
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    return {sheet.title: (rows(sheet), partial(merges, sheet.title)) for sheet in book.worksheets}
 
 
 def _choose(names: list[str], wanted: str | int, path: Path) -> str:

@@ -1,10 +1,10 @@
 """From a file, perhaps compressed, to text and its separator."""
 
 import bz2
+import codecs
 import csv
 import gzip
 import io
-import json
 import lzma
 import zipfile
 from collections import Counter
@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from neurocensus.errors import InputError
 from neurocensus.io import limits, numbers
 
 COMPRESSED = (".gz", ".bz2", ".xz")
@@ -55,21 +56,38 @@ def check_zip(path: Path, limit: int) -> None:
         limits.at_most(sum(m.file_size for m in archive.infolist()), limit, "bytes unpacked", path)
 
 
-def encoding_of(content: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark; or else Windows-1252."""
+def _encoding(content: bytes) -> str:
+    """What a byte-order mark says; or else UTF-8; or else Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
-    candidates = [json.detect_encoding(content), "windows-1252", "latin-1"]
-    return UnicodeDammit(content, candidates).original_encoding or "utf-8"
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
 
 
 def decode(content: bytes, encoding: str | None = None) -> str:
     """Text without its byte-order mark."""
-    return content.decode(encoding or encoding_of(content)).lstrip("\ufeff")
+    return content.decode(_known(encoding) or _encoding(content)).lstrip("\ufeff")
+
+
+def open_text(path: Path, encoding: str | None) -> IO[str]:
+    """As `decode`, for a file too large to hold, which is judged by its first lines."""
+    with open_bytes(path) as file:
+        start = file.read(1 << 23) + file.readline(1 << 20)
+    start += bytes(-len(start) % 4)  # whole characters of any width
+    return io.TextIOWrapper(open_bytes(path), _known(encoding) or _encoding(start))
+
+
+def _known(encoding: str | None) -> str | None:
+    try:
+        return encoding and codecs.lookup(encoding).name
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try one such as cp1251.") from None
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    """The fields of each line. With a space as separator, several count as one."""
+    """The tokeniser of every table: the fields of each line.
+
+    With a space as separator, several count as one.
+    """
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 

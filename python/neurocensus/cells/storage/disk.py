@@ -16,8 +16,9 @@ from neurocensus import _core
 from neurocensus.cells.storage.source import borrow
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
-from neurocensus.io import limits, stores
-from neurocensus.io.backed import stamp, unchanged
+from neurocensus.io import limits
+from neurocensus.io.counts import stores
+from neurocensus.io.counts.backed import stamp, unchanged
 
 _ENTRY = np.dtype([("cell", np.int32), ("gene", np.int32), ("value", np.float32)])
 

@@ -19,8 +19,9 @@ from neurocensus.cells.storage import disk
 from neurocensus.cells.storage.source import Source, borrow
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
-from neurocensus.io import limits, stores
-from neurocensus.io.backed import Origin, Stamp, stamp
+from neurocensus.io import limits
+from neurocensus.io.counts import stores
+from neurocensus.io.counts.backed import Origin, Stamp, stamp
 
 try:
     import dask.array

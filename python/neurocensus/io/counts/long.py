@@ -1,10 +1,10 @@
 """Counts as a line for each gene and cell, as UMI-tools writes them."""
 
 import heapq
-import io
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,9 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError
-from neurocensus.io import limits, numbers
-from neurocensus.io.assemble import annotations, assemble
-from neurocensus.io.count_rows import TOTAL, Layout
-from neurocensus.io.orientation import CELL_HEADER, GENE_HEADER
+from neurocensus.io import limits, numbers, text
+from neurocensus.io.counts.rows import CELL_HEADER, GENE_HEADER, TOTAL, Layout
+from neurocensus.io.counts.stores import annotations, assemble
 from neurocensus.io.sheets import clean, squashed
 
 _ROLES = CELL_HEADER, GENE_HEADER, re.compile(r"(umi|read)?counts?|umis?|value|n")
@@ -88,6 +87,12 @@ def _coded_columns(
 ) -> list[tuple[np.ndarray, list[str]]]:
     """The cells, genes and counts, each as codes into a list of its distinct values."""
     width = len(layout.header)
+
+    def fitted(row: list[str]) -> list[str]:
+        if any(row[width:]):
+            raise InputError(f"{where} is ragged: a row has more fields than the header.")
+        return (row + [""] * width)[:width]
+
     known: list[dict[str, int]] = [{}, {}, {}]
     codes: list[list[np.ndarray]] = [[], [], []]
     num_lines = 0
@@ -95,19 +100,11 @@ def _coded_columns(
         last = block.rpartition("\n")[2]
         if last.strip() and last.count(layout.separator) < width - 1:
             raise InputError(f"{where} is cut short: it ends in the middle of a row.")
-        table = pd.read_csv(
-            io.BytesIO(block.encode()),
-            sep=layout.separator,
-            names=range(width + 1),
-            dtype="category",
-            na_filter=False,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-        if any(table[width].cat.categories) or not isinstance(table.index, pd.RangeIndex):
-            raise InputError(f"{where} is ragged: a row has more fields than the header.")
+        rows = filter(None, text.split(block.split("\n"), layout.separator))
+        fields = chain.from_iterable(row if len(row) == width else fitted(row) for row in rows)
+        table = np.fromiter(fields, object).reshape(-1, width)
         for column, seen, found in zip(layout.labels + layout.counts, known, codes, strict=True):
-            local, spellings = pd.factorize(table[column])
+            local, spellings = pd.factorize(table[:, column])
             own = [seen.setdefault(numbers.as_label(clean(s)), len(seen)) for s in spellings]
             found.append(np.array(own, dtype=np.int32)[local])
         num_lines += len(table)

@@ -13,15 +13,16 @@ import pandas as pd
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import batches, folders, genes, limits, numbers, stores, text
-from neurocensus.io.annotated import read_annotated
-from neurocensus.io.backed import BackedAnnData
-from neurocensus.io.rawness import check_raw
+from neurocensus.io import genes, limits, numbers, text
+from neurocensus.io.counts import folders, samples, stores
+from neurocensus.io.counts.annotated import read_annotated
+from neurocensus.io.counts.backed import BackedAnnData
+from neurocensus.io.counts.rawness import check_raw
 
 PathLike = str | os.PathLike[str]
 
 _HDF5 = b"\x89HDF"
-_R_FILES = (".rds", ".rda", ".rdata", ".robj", ".qs", ".h5seurat")
+_R_FILES = (".rda", ".rdata", ".robj", ".qs", ".h5seurat")
 _GENOME_PREFIX = r"^([A-Za-z][\w.-]*?)_+(?=ENS[A-Z]*G\d)"
 _MONTH = r"(Feb|Mar|Mär|Mrz|Apr|Sep|Sept|Oct|Okt|Nov|Dec|Dez)"
 _DATE = re.compile(
@@ -59,15 +60,15 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> AnnData:
-    """Read .h5ad, Zarr, Cell Ranger, STARsolo, kallisto, loom, UMI-tools or a table of counts.
+    """Read .h5ad, Zarr, Cell Ranger, STARsolo, kallisto, loom, Seurat, a table of counts, etc.
 
     Parameters
     ----------
     path
-        A file, folder or archive. Several become batches, in ``obs["batch"]``.
+        A file, folder or archive. Several become samples, in ``obs["batch"]``.
     layer
         The layer that holds the counts, or ``".raw"``. Without it X is read, unless X is absent or
-        not counts and exactly one other matrix clearly is.
+        not counts and exactly one other matrix clearly is. In an .rds file, the assay.
     backed
         Leave the matrix of a single .h5ad file or Zarr store on disk. The result then has obs and
         var but no X, and saving it keeps all else that the file holds. Features that are not genes
@@ -115,23 +116,22 @@ def read(
 def _read_all(paths: list[Path], options: _Options) -> AnnData:
     if len(paths) == 1:
         return _read_one(paths[0], options)
-    samples = {}
-    for name, path in zip(batches.batch_names(paths), paths, strict=True):
-        samples[name] = sample = _read_one(path, replace(options, backed=False))
+    found = {}
+    for name, path in zip(samples.batch_names(paths), paths, strict=True):
+        found[name] = sample = _read_one(path, replace(options, backed=False))
         try:  # once joined, one normalised sample could hide among the others
             if not options.assume_counts:
                 check_raw(stores.sample_cells(sample.X))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-    return batches.join(samples)
+    return samples.join(found)
 
 
 def _read_one(path: Path, options: _Options) -> AnnData:
     with limits.reading(path):
         if text.plain_name(path).lower().endswith(_R_FILES):
             raise InputError(
-                f"{path} is an R object. Save its counts from R as .h5ad, or as a Cell Ranger "
-                "folder with DropletUtils::write10xCounts."
+                f"{path} is in a format of R that is not read. Save the object with saveRDS."
             )
         if path.is_dir() and not stores.is_zarr(path):
             found = folders.find_counts(path, path, options.genome)
@@ -169,16 +169,20 @@ def _read_file(path: Path, options: _Options) -> AnnData:
         backed = options.backed and options.genome is None
         return read_annotated(path, layer=layer, backed=backed, assume_counts=assume_counts)
     if h5py.is_hdf5(path) or path.suffix.lower() in (".h5", ".h5ad", ".loom"):
-        from neurocensus.io.hdf5 import read_hdf5
+        from neurocensus.io.counts.hdf5 import read_hdf5
 
         return read_hdf5(path, layer=layer, genome=options.genome, assume_counts=assume_counts)
+    if text.plain_name(path).lower().endswith(".rds"):
+        from neurocensus.io.counts.rds import read_rds
+
+        return read_rds(path, layer)
     if layer is not None:
         raise InputError(f"{path} has one matrix and no layers. Leave out --layer.")
     if text.plain_name(path).lower().endswith(".mtx"):
-        from neurocensus.io.matrix_market import read_matrix_market
+        from neurocensus.io.counts.matrix_market import read_matrix_market
 
         return read_matrix_market(path, options.genes_in, options.encoding, options.in_folder)
-    from neurocensus.io.count_table import read_count_table
+    from neurocensus.io.counts.table import read_count_table
 
     return read_count_table(
         path,

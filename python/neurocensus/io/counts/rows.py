@@ -1,25 +1,106 @@
-"""Turn the lines of a table of counts into a sparse matrix, a block at a time."""
+"""Stream the lines of a table of counts into a sparse matrix, a block at a time."""
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, numbers, text
-from neurocensus.io.assemble import compact
-from neurocensus.io.sheets import clean
+from neurocensus.io.counts.stores import compact
+from neurocensus.io.sheets import Sheet, clean, is_workbook, numeric, read_sheets
 
 Line = tuple[int, str]
 """A line's number in the file, and its text."""
 
 TOTAL = re.compile(r"(grand)?totals?(counts?|umis?|reads)?|(col|row)sums?|sum|mean|average")
 
+GENE_HEADER = re.compile(
+    r"(ensembl|entrez|hgnc|mgi)?(genes?|features?)(short)?(ids?|names?|symbols?)?"
+    r"|(hgnc|mgi)?symbols?|(ensembl|entrez)(id)?"
+)
+CELL_HEADER = re.compile(r"(cells?|samples?|wells?)(ids?|names?|index)?|(cell)?barcodes?")
+
 _BLOCK_CHARACTERS = 1 << 21
+_MOST_BLANK_LINES = 2_000_000
 _MOST_CLUES = 100_000
+
+
+class Lines:
+    """Text within the limits: the lines that hold something, or else blocks of whole lines."""
+
+    def __init__(self, stream: IO[str], path: Path) -> None:
+        self._stream, self._path = stream, path
+        self._number = self._size = self._blank = 0
+
+    def __iter__(self) -> Iterator[Line]:
+        while line := self._checked(self._rest_of_line()):
+            self._number += 1
+            if line.strip(' \t\n,;"\ufeff\x1a'):
+                yield self._number, line.lstrip("\ufeff")
+            else:
+                self._blank += 1
+                limits.at_most(self._blank, _MOST_BLANK_LINES, "empty lines", self._path)
+
+    def blocks(self) -> Iterator[str]:
+        """All that is left, faster than line by line."""
+        while block := self._stream.read(_BLOCK_CHARACTERS):
+            yield self._checked(block + self._rest_of_line())
+
+    def _rest_of_line(self) -> str:
+        line = self._stream.readline(limits.MAX_LINE_BYTES + 1)
+        limits.at_most(len(line), limits.MAX_LINE_BYTES, "bytes in one line", self._path)
+        return line
+
+    def _checked(self, piece: str) -> str:
+        self._size += len(piece)
+        limits.at_most(self._size, limits.MAX_UNPACKED_BYTES, "bytes unpacked", self._path)
+        if "\0" in piece:
+            raise InputError(f"{self._path} is not a table of counts, or any other known format.")
+        return piece
+
+
+@contextmanager
+def open_lines(path: Path, sheet: str | int | None, encoding: str | None) -> Iterator[Lines]:
+    """A text file's lines, or a workbook's rows as tab-separated lines."""
+    if is_workbook(path):
+        yield Lines(_as_text(_only_table(read_sheets(path, sheet=sheet), path)), path)
+        return
+    with text.open_text(path, encoding) as stream:
+        yield Lines(stream, path)
+
+
+def _only_table(sheets: list[Sheet], path: Path) -> Sheet:
+    tables = [s for s in sheets if (numeric(s.values[:100]).sum(axis=1) > 1).sum() > 1]
+    tables = tables or [max(sheets, key=lambda s: numeric(s.values[:100]).sum())]
+    if len(tables) > 1:
+        found = listing(repr(table.name) for table in tables)
+        raise InputError(f"{path} has a table on several sheets: {found}. Choose one with --sheet.")
+    return tables[0]
+
+
+def _as_text(sheet: Sheet) -> IO[str]:
+    stream = io.StringIO()
+    writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
+    written = 0
+    for place, values in zip(sheet.rows, sheet.values, strict=True):
+        number = int(place.removeprefix("row "))
+        stream.write("\n" * (number - written - 1))  # so that messages give the sheet's own rows
+        # An exponent keeps a stored 1.234 from looking like 1234 with a separator.
+        writer.writerow(
+            f"{v:.17e}" if isinstance(v, float) and v % 1 else numbers.as_label(v) for v in values
+        )
+        written = number
+    stream.seek(0)
+    return stream
 
 
 @dataclass(frozen=True)
@@ -72,19 +153,18 @@ class CountRows:
             or max(self.layout.labels, default=-1) > counts[0]
         ):
             return False
-        leading = re.compile(rf'(?:(?:"[^"]*"|[^"{separator}]*)[{separator}]){{{counts[0]}}}')
-        starts = [match[0] for _, line in block if (match := leading.match(line))]
-        if len(starts) < len(block):
+        # The labels are left to the tokeniser, which must find that the counts begin after them.
+        rests = [line.split(separator, counts[0])[-1] for _, line in block]
+        starts = [line.removesuffix(rest) for (_, line), rest in zip(block, rests, strict=True)]
+        labels = list(text.split(starts, separator))
+        if [len(fields[:-1]) for fields in labels] != [counts[0]] * len(block):
             return False
-        rests = [
-            line[len(start) :].rstrip(separator + " \n") or "blank"
-            for (_, line), start in zip(block, starts, strict=True)
-        ]
+        rests = [rest.rstrip(separator + " \n") or "blank" for rest in rests]
         values = self._parse(rests)
         if values is None or values.shape != (len(block), len(counts)):
             return False
         self._clues[str(int(values.max()))] = None
-        self.labels += [self._label(fields) for fields in text.split(starts, separator)]
+        self.labels += map(self._label, labels)
         self._append(values)
         return True
 

@@ -17,7 +17,7 @@ from anndata import AnnData
 from anndata.io import read_elem, write_elem
 
 from neurocensus.errors import InputError
-from neurocensus.io import stores
+from neurocensus.io.counts import stores
 from neurocensus.io.derived import derived_from
 from neurocensus.io.results import replacing
 

@@ -10,8 +10,9 @@ import numpy as np
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, rawness, stores
-from neurocensus.io.backed import BackedAnnData, stamp
+from neurocensus.io import limits
+from neurocensus.io.counts import rawness, stores
+from neurocensus.io.counts.backed import BackedAnnData, stamp
 from neurocensus.io.sheets import key
 
 _NAMED_COUNTS = re.compile(r"(raw |umi |rna )?(counts?|umis?)( raw| rna)?|raw( x)?")

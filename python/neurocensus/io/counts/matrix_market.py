@@ -11,8 +11,9 @@ import scipy.io
 from anndata import AnnData
 
 from neurocensus.errors import InputError
-from neurocensus.io import limits, orientation, text
-from neurocensus.io.assemble import annotations, assemble
+from neurocensus.io import limits, text
+from neurocensus.io.counts.rows import CELL_HEADER, GENE_HEADER
+from neurocensus.io.counts.stores import annotations, assemble
 from neurocensus.io.genes import ID_HEADER, are_row_numbers
 from neurocensus.io.sheets import squashed
 
@@ -130,7 +131,7 @@ def _list(path: Path, shape: tuple[int, int], encoding: str | None) -> pd.DataFr
         separator = (";" if ";" in content[:1000] else ",") if is_csv else "\t"
         rows = list(filter(any, text.split(content.splitlines(), separator))) or [[""]]
     first = squashed(rows[0][0])
-    titles = _NO_TITLE, orientation.GENE_HEADER, orientation.CELL_HEADER
+    titles = _NO_TITLE, GENE_HEADER, CELL_HEADER
     is_short = len(rows) > 1 and len(rows[0]) == len(rows[1]) - 1  # as R writes it
     has_header = len(rows) - 1 in shape and (is_short or any(t.fullmatch(first) for t in titles))
     if first.isdigit() and len(rows) in shape:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from neurocensus.errors import InputError
-from neurocensus.io import stores
+from neurocensus.io.counts import stores
 
 _LARGEST_LOG = 20.0  # log2 of a million
 _LOG_BASES = (np.e, 2.0, 10.0)

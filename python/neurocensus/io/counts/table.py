@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,19 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import count_lines, numbers, text
-from neurocensus.io.assemble import annotations, assemble
-from neurocensus.io.count_long import long_columns, read_long
-from neurocensus.io.count_rows import TOTAL, CountRows, Layout, Line
-from neurocensus.io.genes import STABLE_ID, SYMBOL_HEADER
-from neurocensus.io.orientation import CELL_HEADER, GENE_HEADER, genes_are_in_rows
+from neurocensus.io import numbers, text
+from neurocensus.io.counts.long import long_columns, read_long
+from neurocensus.io.counts.rows import (
+    CELL_HEADER,
+    GENE_HEADER,
+    TOTAL,
+    CountRows,
+    Layout,
+    Line,
+    open_lines,
+)
+from neurocensus.io.counts.stores import annotations, assemble
+from neurocensus.io.genes import STABLE_ID
 from neurocensus.io.sheets import clean, squashed
 
 _ROW_NAMES = re.compile(r"|unnamed0|index|id|names?|rownames|x")
@@ -31,6 +39,24 @@ _LEAST_TOTAL = 50  # less could be the sum of the rest by chance
 _HEAD_LINES = 40
 _HEAD_CHARACTERS = 4_000_000
 _EDGE = 40  # columns that describe the rows lie this near one side or the other
+_FAMILIES = (
+    r"RP[LS]\d+[AXL]?|MRP[LS]\d+|MT-(ND\d|CO\d|ATP\d|CYT?B)|SLC\d+A\d+|ZNF\d+|ZFP\d+|TMEM\d+[A-Z]?"
+    r"|NDUF[ABSV]\d+|COX\d[ABC]\d?|KCN[A-Z]\d+|CACN[ABG]\d[A-Z]?|GABR[ABG]\d|GRI[AKN]\d[A-D]?"
+    r"|CCDC\d+|FAM\d+[A-Z]|LINC\d{5}|C\d+ORF\d+|GM\d{3,5}|\d{7}[A-Z]\d\dRIK|A[CLP]\d{6}\.\d"
+    r"|OLFR\d+|ERCC-\d{5}|EEF\d[A-Z]?\d?|EIF\d[A-Z]\d?|COL\d+A\d|S100(A\d+|B)|HLA-\w+|UNC-\d+"
+)
+_WELL_KNOWN = (
+    "ACTB GAPDH MALAT1 B2M TMSB4X XIST NEAT1 FTH1 FTL TP53 A1BG A2M XKR4 SOX17 SNAP25 SYT1 RBFOX3 "
+    "GAD1 GAD2 SST VIP PVALB NPY CCK LAMP5 RELN CALB1 CALB2 CAMK2A GFAP AQP4 MBP PLP1 MOG OLIG1 "
+    "OLIG2 PDGFRA CX3CR1 CLDN5 SOX2 PAX6 FOS APOE CD3D CD3E MS4A1 CD79A NKG7 LYZ PTPRC"
+)
+_GENE = re.compile(
+    rf"{STABLE_ID.pattern}.*|gene[ _.-]?\w*\d+|{_FAMILIES}|{_WELL_KNOWN.replace(' ', '|')}", re.I
+)
+_CELL = re.compile(
+    r".*[ACGT]{10}.*|[ACGT]{6,}(-\d+)?|(.*[ _.-])?(?i:cell|nucleus|well|sample)[ _.#-]?\d+.*"
+    r"|(GSM|[SE]RR)\d{5,}.*"
+)
 
 
 def read_count_table(
@@ -44,7 +70,7 @@ def read_count_table(
 ) -> AnnData:
     """Read a table of any size, holding only its non-zero counts."""
     where = str(path)
-    with count_lines.open_lines(path, sheet, encoding) as lines:
+    with open_lines(path, sheet, encoding) as lines:
         head = list(islice(lines, 3))
         longest = max((len(line) for _, line in head), default=1)
         head += islice(lines, min(_HEAD_LINES, _HEAD_CHARACTERS // longest))
@@ -175,14 +201,14 @@ def _wide(
     if not (keep_rows.all() and keep_columns.all()):
         matrix = matrix[keep_rows][:, keep_columns]
     corner = "" if naming is None else titles[naming]
-    in_rows = genes_are_in_rows(rows, columns, corner, genes_in, where)
+    in_rows = _genes_are_in_rows(rows, columns, corner, genes_in, where)
     extras = {t: described.iloc[:, i].to_numpy() for i, t in enumerate(titles) if i != naming}
     if extras:
         _note(where, f"these columns describe the rows, and are not counts: {listing(extras)}.")
     down = annotations(rows, extras)[keep_rows]
     across = annotations(columns)[keep_columns]
     if in_rows:
-        return assemble(matrix.T, across, _with_symbols(down), where)
+        return assemble(matrix.T, across, _with_ids(down), where)
     return assemble(matrix, down, across, where)
 
 
@@ -194,16 +220,10 @@ def _naming_column(described: pd.DataFrame) -> int | None:
     return next(iter(named or usable), None)
 
 
-def _with_symbols(var: pd.DataFrame) -> pd.DataFrame:
-    """Mark a column of ids as such. Symbols in a later column are promoted by `tidy_genes`."""
-    for title in var:
-        if STABLE_ID.fullmatch(var[title].iloc[0]):
-            return var.rename(columns={title: "gene_ids"})
-        if GENE_HEADER.fullmatch(squashed(title)) and not SYMBOL_HEADER.fullmatch(squashed(title)):
-            return (
-                var.rename(columns={title: "symbol"}) if STABLE_ID.fullmatch(var.index[0]) else var
-            )
-    return var
+def _with_ids(var: pd.DataFrame) -> pd.DataFrame:
+    """Mark a column of ids as such, whatever its title."""
+    titles = [title for title in var if STABLE_ID.fullmatch(var[title].iloc[0])]
+    return var.rename(columns=dict.fromkeys(titles[:1], "gene_ids"))
 
 
 def _not_totals(matrix: Any, names: list[str], where: str) -> np.ndarray:
@@ -220,6 +240,47 @@ def _not_totals(matrix: Any, names: list[str], where: str) -> np.ndarray:
         found = listing(names[index] or "unnamed" for index in np.flatnonzero(is_total))
         _note(where, f"totals are left out ({found}).")
     return ~is_total
+
+
+def _genes_are_in_rows(
+    rows: Sequence[str], columns: Sequence[str], corner: str, genes_in: str | None, where: object
+) -> bool:
+    """Decide from the names, or else from the header above the row names; never from the shape."""
+    if genes_in is not None:
+        return genes_in == "rows"
+    for_rows = _look_like_genes(rows) or _look_like_cells(columns)
+    for_columns = _look_like_genes(columns) or _look_like_cells(rows)
+    if for_rows != for_columns:
+        return for_rows
+    header = squashed(corner)
+    if not for_rows and (GENE_HEADER.fullmatch(header) or CELL_HEADER.fullmatch(header)):
+        in_rows = bool(GENE_HEADER.fullmatch(header))
+        warnings.warn(
+            f"{where}: the first column is headed {corner!r}, so each row is taken as a "
+            f"{'gene' if in_rows else 'cell'}. If not, pass --genes-in "
+            f"{'columns' if in_rows else 'rows'}.",
+            stacklevel=2,
+        )
+        return in_rows
+    raise InputError(
+        f"{where}: the names do not show which way round the table is. Its rows are "
+        f"{listing(rows, 3)}; its columns are {listing(columns, 3)}. Pass --genes-in rows or "
+        "--genes-in columns (genes_in=...)."
+    )
+
+
+def _look_like_genes(names: Sequence[str]) -> bool:
+    share = _share(_GENE, names)
+    return share >= 0.2 or (share >= 0.01 and share * len(names) >= 3)
+
+
+def _look_like_cells(names: Sequence[str]) -> bool:
+    return _share(_CELL, names) > 0.5
+
+
+def _share(pattern: re.Pattern[str], names: Sequence[str]) -> float:
+    sample = names[:: len(names) // 3000 + 1]
+    return sum(bool(pattern.fullmatch(name[:100])) for name in sample) / max(len(sample), 1)
 
 
 def _note(where: str, message: str) -> None:

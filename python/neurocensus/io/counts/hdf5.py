@@ -10,9 +10,10 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, stores
-from neurocensus.io.annotated import choose_matrix, read_modality
-from neurocensus.io.assemble import annotations, assemble, compact
+from neurocensus.io import limits
+from neurocensus.io.counts import stores
+from neurocensus.io.counts.annotated import choose_matrix, read_modality
+from neurocensus.io.counts.stores import annotations, assemble, compact
 
 _LOOM_CELLS = ("CellID", "obs_names", "cell_names", "cell_id", "Barcode")
 _LOOM_GENES = ("Gene", "var_names", "gene_names", "gene_name", "Accession")

@@ -11,12 +11,14 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, stores, text
+from neurocensus.io import limits, text
+from neurocensus.io.counts import stores
 
 _KINDS = (
     (".mtx",),
     (".h5",),
     (".h5ad", ".h5mu", ".loom", ".zarr"),
+    (".rds",),
     (".tar", ".tgz", ".zip"),
     (".csv", ".tsv", ".txt", ".xlsx"),
 )
