@@ -169,6 +169,15 @@ def test_samples_in_a_long_table_are_not_added(read):
         read("sample,cell,gene,count\nx,a,Gad1,1\nx,a,Sst,2\ny,a,Sst,3\n")
 
 
+def test_an_encoding_that_has_to_be_named(tmp_path):
+    path = tmp_path / "counts.csv"
+    path.write_text("gene,a,b\nGad1,1,2\nSst,3,4\n", encoding="utf-16-le")
+    assert nc.read(path, encoding="utf-16-le").X.sum() == 10
+    for encoding in (None, "utf-61"):
+        with pytest.raises(nc.InputError, match="encoding"):
+            nc.read(path, encoding=encoding)
+
+
 def test_blank_as_zero(read):
     assert read("gene,a,b\nGad1,,2\nSst,3,NA\n", blank_as_zero=True).X.sum() == 5
 

@@ -124,12 +124,12 @@ def match_genes(
             )
         return np.arange(len(names), dtype=np.int32)
     places = np.full(len(names), -1, np.int32)
-    for fold, (ours, theirs) in product([str, str.upper], product(own, given)):
+    for fold, (ours, theirs) in product([False, True], product(own, given)):
         if (places >= 0).all():
             break
         found = np.arange(len(ours))
         if ours != theirs:
-            left, right = (pd.Index(list(map(fold, labels))) for labels in (ours, theirs))
+            left, right = (pd.Index([n.upper() if fold else n for n in k]) for k in (ours, theirs))
             single = np.flatnonzero(~left.duplicated(keep=False))
             found = np.append(single, -1)[left[single].get_indexer(right)]
             found[right.duplicated(keep=False)] = -1

@@ -143,6 +143,6 @@ def _vector(node: Any) -> Any:
     if kind not in ("INT", "REAL", "LGL"):
         return ()
     if len(levels := _vector(_slot(node, "levels"))):
-        return pd.Categorical(np.append(None, levels)[np.ma.filled(node.value, 0)])
+        return pd.Categorical(np.array([None, *levels])[np.ma.filled(node.value, 0)])
     values = node.value
     return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)

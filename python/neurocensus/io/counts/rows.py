@@ -64,7 +64,9 @@ class Lines:
         self._size += len(piece)
         limits.at_most(self._size, limits.MAX_UNPACKED_BYTES, "bytes unpacked", self._path)
         if "\0" in piece:
-            raise InputError(f"{self._path} is not a table of counts, or any other known format.")
+            raise InputError(
+                f"{self._path} is in no known format, or is text that needs --encoding."
+            )
         return piece
 
 
