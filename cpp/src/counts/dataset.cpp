@@ -182,8 +182,9 @@ SparseRows fetch_genes(const CountSource& counts, const CellList& cells,
   Arrays found = counts.run(pass, cells, {}, none, runner.nested());
   SparseRows rows{
       length(genes), {0}, found.take<std::int32_t>("genes"), found.take<float>("values")};
-  for (const auto size : found.get<std::int32_t>("sizes"))
+  for (const auto size : found.get<std::int32_t>("sizes")) {
     rows.offsets.push_back(rows.offsets.back() + size);
+  }
   return rows;
 }
 

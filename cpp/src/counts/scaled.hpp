@@ -50,8 +50,9 @@ struct ScaledCells {
   [[nodiscard]] std::vector<T> for_all_cells(const std::vector<T>& rows) const {
     const std::int64_t width = length(rows) / size();
     std::vector<T> all(counts->num_cells() * width, std::numeric_limits<T>::quiet_NaN());
-    for (std::int64_t i = 0; i < length(rows); ++i)
+    for (std::int64_t i = 0; i < length(rows); ++i) {
       all[cells[i / width] * width + i % width] = rows[i];
+    }
     return all;
   }
 };

@@ -67,8 +67,9 @@ std::vector<std::string> cluster_names(const Clustering& clustering,
   const auto& joins = clustering.tree.joins;
   const std::int32_t count = model.num_clusters();
   require(length(gene_names) == model.num_genes, "There must be one name for each gene.");
-  if (count == 1 || model.genes.empty())
+  if (count == 1 || model.genes.empty()) {
     return number_repeats(std::vector<std::string>(count, "All"));
+  }
 
   // Each node's cells, and its counts in a typical cell.
   std::vector<double> sizes(count);

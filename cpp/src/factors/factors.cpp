@@ -295,12 +295,14 @@ Pass::Work prepare_scores(const Arrays& tables, const Runner& /*runner*/) {
   });
 }
 
+Pass::Work prepare_expression(const Arrays& tables, const Runner& /*runner*/) {
+  return for_terms(tables, 2, add_expression);
+}
+
 }  // namespace
 }  // namespace factors
 
-const Pass::Kind expression_pass{"expression", [](const Arrays& tables, const Runner&) {
-                                   return for_terms(tables, 2, factors::add_expression);
-                                 }};
+const Pass::Kind expression_pass{"expression", factors::prepare_expression};
 const Pass::Kind factors_pass{"factors", factors::prepare_scores};
 
 LatentFactors latent_factors(const CountSource& counts, const std::vector<std::int32_t>& groups,

@@ -24,8 +24,9 @@ std::int32_t drop_empty_groups(std::vector<std::int32_t>& groups) {
   std::sort(present.begin(), present.end());
   present.erase(std::unique(present.begin(), present.end()), present.end());
   for (std::int32_t& group : groups) {
-    if (group >= 0)
+    if (group >= 0) {
       group = std::lower_bound(present.begin(), present.end(), group) - present.begin();
+    }
   }
   return static_cast<std::int32_t>(present.size());
 }
@@ -109,8 +110,9 @@ std::vector<float> group_start(const std::vector<std::int32_t>& groups, std::int
 std::vector<float> pick_rows(const float* table, std::int64_t width, const CellList& cells) {
   std::vector<float> rows;
   rows.reserve(cells.size() * width);
-  for (const auto cell : cells)
+  for (const auto cell : cells) {
     rows.insert(rows.end(), table + cell * width, table + (cell + 1) * width);
+  }
   return rows;
 }
 

@@ -39,8 +39,9 @@ Pass::Work prepare_profiles(const Arrays& tables, const Runner& /*runner*/) {
                    [transform = stabiliser(numbers[0], numbers[1])](Row row, double depth,
                                                                     float* values, double* sums) {
                      transform_row(row, depth, transform, values);
-                     for (std::int64_t i = 0; i < row.size; ++i)
+                     for (std::int64_t i = 0; i < row.size; ++i) {
                        sums[row.genes[i]] += rounded<20>(values[i]);
+                     }
                    });
 }
 
@@ -72,8 +73,9 @@ void add_profiles(GroupProfiles& profiles, const ScaledCells& cells, const Space
   const GroupSums sums = cells.sums(profiles_pass, tables, runner);
   for (std::int64_t k = 0; k < length(sums); ++k) {
     profiles.sizes[k] += static_cast<double>(grouping.size(k));
-    for (std::int64_t g = 0; g < length(sums[k]); ++g)
+    for (std::int64_t g = 0; g < length(sums[k]); ++g) {
       profiles.sums[k * profiles.num_genes + g] += sums[k][g];
+    }
   }
 }
 
@@ -140,8 +142,9 @@ CellSpace::CellSpace(const Arrays& tables) {
   projection->count = static_cast<int>(sizes[3]);
   projection->width = sizes[4];
   projection->bases = tables.get<double>("bases");
-  for (const auto& [name, member] : embedding::float_tables)
+  for (const auto& [name, member] : embedding::float_tables) {
     (*projection).*member = tables.get<float>(name);
+  }
   projection_ = projection;
 }
 

@@ -52,11 +52,13 @@ void add_moments(GroupMoments& moments, const ScaledCells& cells, const Runner& 
   });
 }
 
+Pass::Work prepare_moments(const Arrays& tables, const Runner& /*runner*/) {
+  return for_terms(tables, num_terms, add_cell);
+}
+
 }  // namespace
 
-const Pass::Kind markers_pass{"markers", [](const Arrays& tables, const Runner&) {
-                                return for_terms(tables, num_terms, add_cell);
-                              }};
+const Pass::Kind markers_pass{"markers", prepare_moments};
 
 GroupMoments::GroupMoments(std::int64_t group_count, std::int64_t gene_count)
     : num_genes(gene_count) {

@@ -52,10 +52,11 @@ Arrays tally_cells(const PassCells& cells) {
   return {};
 }
 
+Pass::Work prepare_tally(const Arrays& /*tables*/, const Runner& /*runner*/) { return tally_cells; }
+
 }  // namespace
 
-const Pass::Kind tally_pass{"tally",
-                            [](const Arrays&, const Runner&) { return Pass::Work(tally_cells); }};
+const Pass::Kind tally_pass{"tally", prepare_tally};
 
 void tally(const CountSource& counts, const std::vector<Move>& moves, GroupSums& sums,
            const Runner& runner) {

@@ -67,8 +67,9 @@ void score_sample(const Partition& partition, const std::vector<Moments>& cluste
     if (size.cells == 0) return;
     const Moments own(partition.data(), size, training[fold], partition.batch_factors());
     CellList held;
-    for (std::int64_t cell = fold; cell < sample.num_cells(); cell += num_folds)
+    for (std::int64_t cell = fold; cell < sample.num_cells(); cell += num_folds) {
       held.push_back(cell);
+    }
     for (Separation* pair : pairs) {
       const bool is_first = pair->first == k;
       const Line line(is_first ? own : clusters[pair->first],
