@@ -89,6 +89,7 @@ def test_orientation_of_real_names(shared, tmp_path):
         "Gad1,Sst,\n1,3,a\n2,4,b\n",
         "cluster,glia,glia\ngene,a,b\n,UMIs,UMIs\nGad1,1,2\nSst,3,4\n",
         "gene,cell,count,remarks\nGad1,a,1,fine\nGad1,b,2,\nSst,a,3,\nSst,b,4,\nThe end\n",
+        '"gene\nname",a,b,note\nGad1,1,2,"two\nlines"\nSst,3,4,a 5" dish\n',
         "Cortex,2021,\n,a,b\nGad1,1,2\nSst,3,4\n",
         "gene,a,b,total\nGad1,1,2,3\nSst,3,4,7\n",
         "cell;gene;count\na;Gad1;1\nb;Gad1;2,0\na;Sst;3\nb;Sst;4\nTotal;;10\n",

@@ -100,7 +100,7 @@ def _coded_columns(
         last = block.rpartition("\n")[2]
         if last.strip() and last.count(layout.separator) < width - 1:
             raise InputError(f"{where} is cut short: it ends in the middle of a row.")
-        rows = filter(None, text.split(block.split("\n"), layout.separator))
+        rows = filter(None, text.split(block.splitlines(keepends=True), layout.separator))
         fields = chain.from_iterable(row if len(row) == width else fitted(row) for row in rows)
         table = np.fromiter(fields, object).reshape(-1, width)
         for column, seen, found in zip(layout.labels + layout.counts, known, codes, strict=True):

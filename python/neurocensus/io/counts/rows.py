@@ -31,6 +31,8 @@ CELL_HEADER = re.compile(r"(cells?|samples?|wells?)(ids?|names?|index)?|(cell)?b
 
 _BLOCK_CHARACTERS = 1 << 21
 _MOST_BLANK_LINES = 2_000_000
+_MOST_BREAKS = 100
+_OPEN_QUOTE = re.compile(r'(^|[,;\t])"[^"]*$')
 _MOST_CLUES = 100_000
 
 
@@ -44,6 +46,10 @@ class Lines:
     def __iter__(self) -> Iterator[Line]:
         while line := self._checked(self._rest_of_line()):
             self._number += 1
+            for _ in range(_MOST_BREAKS):  # within a quoted name
+                if line.count('"') % 2 == 0 or not _OPEN_QUOTE.search(line):
+                    break
+                line = line.rstrip("\n") + " " + self._checked(self._rest_of_line())
             if line.strip(' \t\n,;"\ufeff\x1a'):
                 yield self._number, line.lstrip("\ufeff")
             else:
