@@ -1,7 +1,9 @@
 """Speed and error rates of the tracing half, as Markdown tables.
 
 python bench/tracing.py speed BRAINS.csv    # the 28 brains of Tran-Van-Minh et al.
+python bench/tracing.py analysis BRAINS.csv
 python bench/tracing.py rates BRAINS.csv
+python bench/tracing.py relative BRAINS.csv
 
 Every peer is a dependency of the package (networkx through scanpy), so all run in this process.
 """
@@ -13,7 +15,7 @@ import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 import networkx as nx
@@ -101,9 +103,16 @@ def pool_speed(table: pd.DataFrame) -> None:
     show(header, iter([(*row, f"{gain.min():.1g} to {gain.max():.2g}")]))
 
 
+def many_groups(groups: int) -> pd.DataFrame:
+    """48 brains and 1,000 areas, from thousands of cells to none."""
+    ranges = {f"g{number}": (10, 2000) for number in range(groups)}
+    return tracing.simulate_experiment(48 // groups, 1000, starters=ranges, seed=1)
+
+
 def analysis_speed(table: pd.DataFrame) -> Iterator[Row]:
-    wide = tracing.simulate_experiment(5, 600, seed=1)
-    for name, brains, group in [("28 x 19", table, "target"), ("10 x 600", wide, "group")]:
+    cases = [("28 x 19, 3 groups", table, "target")]
+    cases += [(f"48 x 1,000, {n} groups", many_groups(n), "group") for n in (2, 12)]
+    for name, brains, group in cases:
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
             analysis = tracing.analyze(brains, group=group)
@@ -178,9 +187,71 @@ def comparisons(table: pd.DataFrame, runs: int = 500) -> Iterator[Row]:
         yield name, *(f"{rate:.1%}" for rate in np.mean(rates, axis=0))
 
 
+def experiments(table: pd.DataFrame) -> Callable[..., tracing.Brains]:
+    """Draw two groups from the real areas' lines and the covariance of their residuals."""
+    real = tracing.prepare(table)
+    logs = np.log10(real.counts[1:])
+    slope, intercept = np.polyfit(real.log_starters, logs.T, 1)[..., None]
+    scatter = (logs - intercept - slope * real.log_starters) / np.sqrt(len(real.ids) - 2)
+
+    def draw(
+        rng: np.random.Generator,
+        n: int,
+        ranges: tuple[tuple[int, int], ...] = ((10, 1000), (10, 1000)),
+        change: np.ndarray | float = 1.0,
+        saturate: bool = False,
+        thin: np.ndarray | float = 1.0,
+    ) -> tracing.Brains:
+        x = np.concatenate([log_uniform(rng, *ends, n) for ends in ranges])
+        mean = 10**intercept * x**slope
+        if saturate:  # Each area is a pool of its own, half labelled by 50 to 500 starters.
+            half = np.geomspace(50, 500, len(logs))[rng.permutation(len(logs)), None]
+            mean = 10**intercept * 2000**slope * (1 - 0.5 ** (x / half))
+        mean = thin * mean * 10 ** (scatter @ rng.normal(size=(len(real.ids), 2 * n)))
+        mean[:, n:] *= change
+        return brains_of(x, rng.poisson(mean), group=np.repeat(["a", "b"], n))
+
+    return draw
+
+
+def findings(table: pd.DataFrame, runs: int) -> Iterator[Row]:
+    """The share of experiments without a relative change that report one."""
+    draw = experiments(table)
+    cases: dict[str, dict] = {
+        "Identical": {},
+        "One labelled twice as well": {"change": 2.0},
+        "10-300 against 100-2,000 starters": {"ranges": ((10, 300), (100, 2000))},
+        "Saturating; 5-2,000 against 60-300": {"ranges": ((5, 2000), (60, 300)), "saturate": True},
+        "Sparse; one labelled twice as well": {
+            "change": 2.0,
+            "thin": np.geomspace(1, 1e-3, 19)[:, None],
+        },
+    }
+    for (name, options), n in product(cases.items(), (4, 10)):
+        rng, found = np.random.default_rng(n), []
+        for _ in range(runs):
+            pairs = tracing.compare_pairs(draw(rng, n, **options), "group")
+            pattern = pairs["pattern_p"][0] < 0.05 and not pairs["confounded"][0]
+            found.append([pairs["relative_differs"].any(), pattern, pairs["differs"][0]])
+        yield name, n, *(f"{rate:.1%}" for rate in np.mean(found, axis=0))
+
+
+def sensitivity(table: pd.DataFrame, runs: int) -> Iterator[Row]:
+    """How often a threefold change is found, in each of the 19 areas in turn."""
+    draw = experiments(table)
+    for n in (3, 4, 5, 10):
+        rng, found = np.random.default_rng(n), []
+        for run in range(runs):
+            change = np.where(np.arange(19) == run % 19, 3.0, 1.0)[:, None]
+            pairs = tracing.compare_pairs(draw(rng, n, change=change), "group")
+            found.append(pairs.loc[1 + run % 19, ["differs", "relative_differs"]].to_numpy(bool))
+        yield n, *(f"{rate:.1%}" for rate in np.mean(found, axis=0))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["speed", "rates"])
+    parser.add_argument("part", choices=["speed", "analysis", "rates", "relative"])
+    parser.add_argument("--runs", type=int, default=1000, help="for each row of `relative`")
     parser.add_argument("brains", type=Path)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
@@ -188,9 +259,14 @@ def main() -> None:
     if arguments.part == "speed":
         show("Task | ms | Peer | Peer, ms | Times faster", network_speed())
         pool_speed(table)
+    elif arguments.part == "analysis":
         show(
             "Brains x areas | Analysis, s | Files and report, s | Report, MB", analysis_speed(table)
         )
+    elif arguments.part == "relative":
+        header = "Groups | Brains a group | An area, relative | The pattern | The whole brain"
+        show(header, findings(table, arguments.runs))
+        show("Brains a group | In counts | Relative", sensitivity(table, arguments.runs))
     else:
         show("Brains | Intercept | Slope | Intercept, bootstrap | Slope, sparse", coverage())
         show("Groups | Zeros | p < 0.05 | q < 0.05", comparisons(table))

@@ -1,6 +1,5 @@
 """From the outputs of registration programs to a table of brains."""
 
-import importlib.util
 import json
 from collections import Counter
 
@@ -172,7 +171,7 @@ def test_hemispheres_are_split_for_all_brains_or_none(tmp_path):
     files = {"a.csv": nutil(CELLS), "b.csv": summary(CELLS)}
     with pytest.warns(UserWarning, match="pooled"):
         assert run(tmp_path, files).brains["V"][0] == 1275
-    both = "brain,file,starters,side\nm1,a.csv,10,left\nm2,b.csv,10,right\n"
+    both = "brain,file,starters,side\nm1,a.csv,10,left\nm2,b.csv,10,left\n"
     with pytest.raises(nc.InputError, match=r"'m1' has no hemispheres.*--pool-hemispheres"):
         run(tmp_path, files, both)
     assert list(run(tmp_path, files, both, pool_hemispheres=True).brains["V"]) == [1275, 1275]
@@ -191,7 +190,7 @@ def test_sections_folders_and_groups(tmp_path):
     manifest = (
         "Mouse,File,Starters,Injected side,Group\nm1,s\\r_s*.csv,10,left,wt\nm2,m2,20,Right,ko\n"
     )
-    brains = run(tmp_path, files, manifest).brains
+    brains = run(tmp_path, files, manifest, trust_sides=True).brains
     assert brains[["group", "V_ipsi"]].to_numpy().tolist() == [["wt", 1248], ["ko", 30]]
 
 
@@ -275,11 +274,151 @@ def test_the_command_writes_a_table_that_reads_back(tmp_path, command):
     pd.testing.assert_frame_equal(nc.tracing.read(tmp_path / "out/brains.csv"), expected.brains)
 
 
-@pytest.fixture
-def sample(shared, require, tmp_path):
-    atlas = importlib.util.find_spec("iblatlas")
-    require(atlas, "needs the Allen hierarchy: pip install --no-deps iblatlas")
+def with_column(rows, title, values):
+    return [
+        [*rows[0], title],
+        *([*row, value] for row, value in zip(rows[1:], values, strict=True)),
+    ]
 
+
+def test_qupath_counts_one_kind_of_cell_in_every_file(tmp_path):
+    rows, other = qupath(CELLS), qupath(CELLS + CELLS, "m1_02.tif")
+    counts = [row[-1] for row in rows[1:]]
+    both = "brain,file,starters,side\nm1,*.tsv,10,left\n"
+
+    def inputs(first, second, **options):
+        return run(tmp_path, {"a.tsv": first, "b.tsv": second}, both, **options).brains["inputs"][0]
+
+    empty = [row[:-1] for row in other]
+    assert inputs(with_column(rows, "Num points", [1] * len(counts)), empty) == 1325
+    assert inputs(with_column(rows, "Num Rabies", counts), empty) == 1325
+    assert inputs(with_column(rows, "Num Rabies", counts), other, marker="Rabies") == 1325
+    assert inputs(with_column(rows, "Num Rabies", counts), other, marker="Detections") == 3975
+    with pytest.raises(nc.InputError, match="--marker, from: 'Detections', 'Rabies'"):
+        inputs(with_column(rows, "Num Rabies", counts), other)
+    with pytest.raises(nc.InputError, match="No file of brain 'm1' has the column"):
+        inputs([row[:-1] for row in rows], empty)
+
+
+def test_starters_as_a_class_of_qupaths(tmp_path):
+    double = [row[-1] for row in qupath(Counter({("V1", "left"): 60}))[1:]]
+    files = {"a.csv": with_column(qupath(CELLS), "Num Starter", double)}
+    options = {"marker": "Detections", "starter_marker": "Starter"}
+    row = run(tmp_path, files, "brain,file\nm1,a.csv\n", **options).brains.iloc[0]
+    assert list(row[["starters", "inputs", "side", "V_ipsi"]]) == [60, 1265, "left", 1185]
+
+
+def test_where_there_are_no_cells_blanks_and_no_rows_are_zeros(tmp_path):
+    rows = [[value or "" for value in row] for row in pynutil(CELLS)]
+    assert run(tmp_path, {"a.csv": rows}).brains["inputs"][0] == 1325
+    assert run(tmp_path, {"a.csv": all_points(Counter())}).brains["V_ipsi"][0] == 0
+
+
+def test_clearmaps_row_for_each_cell(tmp_path):
+    rows = [[1.5, 2.5, 3.5, ID[a], 255 * (s == "right"), NAME[a]] for a, s in CELLS.elements()]
+    files = {"a.csv": [["xt", "yt", "zt", "id", "hemisphere", "name"], *rows]}
+    assert list(run(tmp_path, files).brains.loc[0, "V_ipsi":"V_contra"]) == [1245, 30]
+
+
+def test_areas_that_rounded_ids_merge_are_blank_and_named(tmp_path):
+    rows = [[778, "Primary visual area, layer 5", 0, 300], [312782560, "No label", 0, 60]]
+    files = {"a.csv": [clearmap(CELLS)[0], *rows]}
+    with pytest.warns(UserWarning, match="cannot tell apart: VISa.* VISa_ipsi.* blank"):
+        row = run(tmp_path, files, atlas=None, areas=["VISp", "VISa"]).brains.iloc[0]
+    assert list(row[["inputs", "VISp_ipsi", "VISa_ipsi"]].isna()) == [False, False, True]
+    assert run(tmp_path, files, atlas=None, areas=["Isocortex"]).brains["Isocortex_ipsi"][0] == 360
+
+
+@pytest.mark.parametrize("spelling", ["MMl", "Mml"])
+def test_long_acronyms_match_in_either_case(tmp_path, spelling):
+    files = {"a.csv": [["acronym", "count"], [spelling, 50], ["MMm", 30]]}
+    assert run(tmp_path, files, atlas=None, areas="MM").brains["MM"][0] == 80
+
+
+def test_brainglobe_3_is_found(tmp_path, monkeypatch):
+    folder = ".brainglobe/brainglobe-atlasapi/terminologies/allen_mouse-terminology/3_0"
+    rows = [[ID[a], ID.get(PARENT[a], ""), NAME[a], a] for a in NAME]
+    header = ["identifier", "parent_identifier", "name", "abbreviation"]
+    monkeypatch.setattr("pathlib.Path.home", lambda: tmp_path)
+    files = {"a.csv": summary(CELLS), f"{folder}/terminology.csv": [header, *rows]}
+    assert run(tmp_path, files, atlas=None).brains["V_ipsi"][0] == 1245
+
+
+def test_a_wrong_side_is_refused_unless_confirmed(tmp_path):
+    files = {"a.csv": summary(CELLS), "b.csv": summary(CELLS + CELLS)}
+    manifest = "brain,file,starters,side\nm1,a.csv,10,left\nm2,b.csv,10,right\n"
+    with pytest.raises(nc.InputError, match=r"side in brain 'm2' .*--trust-sides"):
+        run(tmp_path, files, manifest)
+    assert list(run(tmp_path, files, manifest, trust_sides=True).brains["V_ipsi"]) == [1245, 60]
+
+
+def regions_table(layout, count, brains):
+    """``brains`` maps names to cells, and ``count`` gives a region's."""
+    places = [(a, s) for s in SIDES for a in NAME]
+    if layout == "long":
+        rows = [[b, NAME[a], s, count(c, a, s)] for b, c in brains.items() for a, s in places]
+        return [["mouse", "region", "hemisphere", "cells"], *rows]
+    if layout == "sides across":
+        rows = [[ID[a], *(count(c, a, s) for c in brains.values() for s in SIDES)] for a in NAME]
+        return [["Structure ID", *(f"{b} {s}" for b in brains for s in SIDES)], *rows]
+    header = ["id", "name", "acronym", "volume (mm^3)", *(f"{b} count" for b in brains)]
+    rows = [
+        [
+            i,
+            f"{s} {NAME[a]}",
+            f"{a}-{s[0].upper()}",
+            0.5,
+            *(count(c, a, s) for c in brains.values()),
+            2.5,
+        ]
+        for i, (a, s) in enumerate(places)
+    ]
+    return [[*header, "AVERAGE count All Samples"], *rows]
+
+
+@pytest.mark.parametrize("layout", ["LifeCanvas", "long", "sides across"])
+@pytest.mark.parametrize(
+    "count", [within, lambda cells, *place: cells[place]], ids=["nested", "not"]
+)
+def test_tables_of_regions_with_starters_and_samples(tmp_path, layout, count):
+    double = Counter({("V1", "left"): 70, ("V1", "right"): 2, ("CM", "left"): 1})
+    labelled = regions_table(layout, count, {"m_1": CELLS, "m_2": CELLS + CELLS})
+    files = {
+        "a.csv": summary(CELLS),
+        "labelled.csv": labelled,
+        "double.csv": regions_table(layout, count, {"m_2": double + double, "m_1": double}),
+        "samples.csv": [["Animal", "drug"], ["m_9", "x"], ["M_2", "psi"], ["m_1", "saline"]],
+    }
+    run(tmp_path, files)
+    paths = {"starters": "double.csv", "samples": "samples.csv", "atlas": "structures.json"}
+    options = {name: tmp_path / path for name, path in paths.items()}
+    result = nc.tracing.import_counts(
+        tmp_path / "labelled.csv", areas="V", starter_areas="V", **options
+    )
+    assert result.brains.to_dict("list") == {
+        **{"brain": ["m_1", "m_2"], "starters": [70, 140], "inputs": [1252, 2504]},
+        **{"side": ["left"] * 2, "drug": ["saline", "psi"]},
+        **{"V_ipsi": [1175, 2350], "V_contra": [28, 56], "rest": [49, 98]},
+    }
+    assert list(result.accounting["cells"]) == [1325, 2650]
+    with pytest.raises(nc.InputError, match=r"right way round.*--starters-apart"):
+        nc.tracing.import_counts(
+            tmp_path / "double.csv", **options | {"starters": tmp_path / "labelled.csv"}
+        )
+
+
+def test_starters_from_a_file_for_each_brain(tmp_path):
+    files = {"a.csv": summary(CELLS), "s.csv": all_points(Counter({("V2", "left"): 9}))}
+    manifest = "brain,file,starter_file,side\nm1,a.csv,s.csv,left\n"
+    for apart, inputs in [(False, 1316), (True, 1325)]:
+        brains = run(tmp_path, files, manifest, starters_apart=apart).brains
+        assert list(brains.loc[0, "starters":"inputs"]) == [9, inputs]
+    with pytest.raises(nc.InputError, match="No brain has starters"):
+        run(tmp_path, files, "brain,file\nm1,a.csv\n")
+
+
+@pytest.fixture
+def sample(shared, tmp_path):
     def load(name, **options):
         row = ["m1", str(shared / "data/formats/tracing" / name), 10, "left"]
         path = writers.delimited([["brain", "file", "starters", "side"], row], tmp_path / "m.csv")
@@ -309,9 +448,7 @@ def test_public_samples(sample, name, options, left, right):
 @pytest.mark.parametrize("marker", ["marker+", "marker-"])
 def test_qupath_agrees_with_the_samples_own_exclusive_counts(sample, shared, marker):
     table = pd.read_csv(shared / "data/formats/tracing/qupath_annotations.tsv", sep="\t")
-    expected = table.groupby(table["Classification"].str.replace(",", ""))[
-        f"Cells: {marker} Count"
-    ].sum()
+    expected = table.groupby(table["Classification"])[f"Cells: {marker} Count"].sum()
     regions = sample("qupath_annotations.tsv", marker=marker).regions
     found = {f"{r.hemisphere.title()}: {r.region}": r.cells for r in regions.itertuples()}
     assert found == expected[expected > 0].to_dict()

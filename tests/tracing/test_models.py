@@ -28,18 +28,23 @@ def three_groups(seed):
 def test_comparisons_are_analysis_of_covariance(seed):
     table = three_groups(seed)
     table.loc[seed % 18, "area_2"] = np.nan
-    base = "np.log10(area_2) ~ np.log10(starters) + age"
-    null, parallel, free = (
-        smf.ols(base + terms, table).fit() for terms in ("", "+group", "+group*np.log10(starters)")
-    )
     options = {"areas": "area_2", "adjust": "age"}
+
+    def fitted(rows, curved, terms):
+        u = np.log10(rows["starters"])
+        knots = f"knots=[{(u.min() + u.max()) / 2}], lower_bound={u.min()}, upper_bound={u.max()}"
+        curve = f"cr(u, {knots}, constraints='center')" if curved else "u"
+        return smf.ols(f"np.log10(area_2) ~ {curve} + age {terms}", rows.assign(u=u)).fit()
+
     got = tracing.compare_groups(table, "group", **options).iloc[1]
+    slopes = "+ group + I(u * (group == 'a')) + I(u * (group == 'b'))"
+    null, parallel, free = (fitted(table, got.curved, t) for t in ("", "+ group", slopes))
     assert got.n == 17
     assert_allclose([got.F, got.p], parallel.compare_f_test(null)[:2])
     assert got.interaction_p == pytest.approx(free.compare_f_test(parallel)[1])
 
-    pair = smf.ols(base + "+group", table.query("group != 'c'")).fit()
     got = tracing.compare_pairs(table, "group", reference="a", **options).iloc[1]
+    pair = fitted(table.query("group != 'c'"), got.curved, "+ group")
     assert (got.group_a, got.group_b) == ("b", "a")
     assert_allclose([got.fold_low, got.fold_high], 10 ** pair.conf_int().loc["group[T.b]"])
 
@@ -101,7 +106,9 @@ def test_an_area_labelled_in_one_group_only_differs():
 
 def test_volumes_with_zeros_do_not_depend_on_their_unit():
     table = tracing.simulate_experiment(10)[["brain", "starters", "area_16"]]
-    cells, volumes = (tracing.fit(table.assign(area_16=table.area_16 * k)) for k in (1, 1e-4))
+    cells, volumes = (
+        tracing.fit(table.assign(area_16=table.area_16 * k), areas="*") for k in (1, 1e-4)
+    )
     assert cells["zeros"][1] > 0
     assert_allclose(volumes["slope_low"], cells["slope_low"], 1e-3)
     assert_allclose(volumes["intercept"], cells["intercept"] - 4, 1e-3)

@@ -79,7 +79,6 @@ def test_covariates_are_not_areas(brains):
         position=rng.normal(size=10),
         purity=rng.uniform(size=10),
         perfused=True,
-        objective=16,
         when=pd.Timestamp("2024-01-01"),
         before_cleaning=2 * brains["inputs"],
         nothing=np.nan,
@@ -94,7 +93,7 @@ def test_areas_may_be_named_like_coordinates_or_hold_fractions(brains):
 
 
 def test_atlas_names_are_not_mistaken_for_covariates_or_parents(brains):
-    names = ["PVH", "PVHd", "MM", "MM_ipsi", "Anterior group of the dorsal thalamus"]
+    names = ["PVH", "PVHd", "MM", "LM_ipsi", "Anterior group of the dorsal thalamus"]
     table = brains.rename(columns={f"area_{i + 1}": name for i, name in enumerate(names)})
     assert tracing.prepare(table).areas == names
 
@@ -104,23 +103,14 @@ def test_a_numbered_group_is_not_an_area(brains):
     assert "cre" not in set(tracing.compare_groups(table, "cre")["area"])
 
 
-@given(st.sets(st.integers(1, 10), min_size=2), st.integers(3, 12), st.integers(0, 99))
-def test_any_sum_of_areas_is_recognised(members, brains_per_group, seed):
-    brains = tracing.simulate_experiment(brains_per_group, 24, seed=seed).drop(columns="inputs")
+@given(st.sets(st.integers(1, 10), min_size=2), st.integers(0, 99))
+def test_a_sum_of_a_labs_own_areas_is_not_added_to_them(members, seed):
+    brains = tracing.simulate_experiment(13, 24, seed=seed)
     table = brains.assign(region=sum(brains[f"area_{number}"] for number in members))
     assert roles(table)["region"] == "pooled"
-    assert_allclose(tracing.prepare(table).total, tracing.prepare(brains).total)
-
-
-def test_nested_parents_are_found_among_more_areas_than_brains():
-    brains = tracing.simulate_experiment(5, 600)
-    leaves = brains.filter(like="area_").sample(frac=1, axis=1, random_state=0)
-    parents = {f"part {i}": leaves.iloc[:, i : i + 10].sum(axis=1) for i in range(0, 600, 10)}
-    parents |= {"half": leaves.iloc[:, :300].sum(axis=1), "both": leaves.area_1 + leaves.area_90}
-    table = pd.concat([brains[["brain", "starters"]], pd.DataFrame(parents), leaves], axis=1)
-    found = tracing.prepare(table)
-    assert found.areas == list(leaves)
-    assert_allclose(found.total, brains["inputs"])
+    assert_allclose(
+        tracing.prepare(table.drop(columns="inputs"), areas="*").total, brains["inputs"]
+    )
 
 
 @pytest.mark.parametrize("brains_per_group", [1, 2, 3, 5])
@@ -128,19 +118,11 @@ def test_chance_sums_of_small_counts_are_not_parents(brains_per_group):
     assert len(tracing.prepare(tracing.simulate_experiment(brains_per_group, 600)).areas) == 600
 
 
-def test_a_parent_with_cells_of_its_own_is_known_by_name(brains):
-    names = {"area_1": "VISp", "area_2": "VISpm", "area_3": "VISl"}
-    table = brains.drop(columns="inputs").rename(columns=names)
-    total = tracing.prepare(table).total
-    table["VIS"] = table[list(names.values())].sum(axis=1) + 7
-    assert tracing.prepare(table).areas == [*names.values(), "area_4", "area_5"]
-    assert_allclose(tracing.prepare(table).total, total + 7)
-
-
-def test_a_parent_is_found_despite_a_blank_part(brains):
-    table = brains.assign(region=brains.area_1 + brains.area_2)
-    table.loc[3, "area_2"] = np.nan
-    assert roles(table)["region"] == "pooled"
+def test_names_that_the_atlas_lacks_are_asked_about_where_totals_are_at_stake(brains):
+    with pytest.raises(InputError, match=r"sum of the areas.*area_1, .*--areas"):
+        tracing.fit(brains.drop(columns="inputs"))
+    with pytest.raises(InputError, match=r"more than 'inputs'.*region.*--areas"):
+        tracing.fit(brains.assign(region=brains.area_1 + brains.area_2 // 2))
 
 
 def test_a_listed_parent_is_analysed_but_not_added_to_its_parts(brains):
@@ -154,14 +136,16 @@ def test_a_listed_parent_is_analysed_but_not_added_to_its_parts(brains):
 def test_a_blank_area_leaves_a_summed_total_unknown(brains):
     table = changed(brains.drop(columns="inputs"), "area_1", np.nan)
     with pytest.warns(UserWarning, match="unknown for control_3"):
-        assert list(tracing.fit(table)["n"]) == [9, 9, 10, 10, 10, 10]
+        assert list(tracing.fit(table, areas="area_*")["n"]) == [9, 9, 10, 10, 10, 10]
 
 
 def test_with_blanks_in_most_brains_the_total_is_of_the_common_areas(brains):
     table = brains.drop(columns="inputs").astype({"area_1": float})
     table.loc[:6, "area_1"] = np.nan
     with pytest.warns(UserWarning, match="leaves out area_1"):
-        assert_allclose(tracing.prepare(table).total, table.loc[:, "area_2":].sum(axis=1))
+        assert_allclose(
+            tracing.prepare(table, areas="*").total, table.loc[:, "area_2":].sum(axis=1)
+        )
 
 
 def test_areas_that_exceed_the_whole_brain_are_reported(brains):

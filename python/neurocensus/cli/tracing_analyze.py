@@ -11,7 +11,14 @@ import typer
 
 from neurocensus.cli.lists import given_numbers, list_option, names
 from neurocensus.cli.options import Out, Overwrite, Seed
-from neurocensus.cli.tracing_options import with_table_options
+from neurocensus.cli.tracing_options import (
+    ANATOMY,
+    AtlasFile,
+    Nested,
+    Side,
+    TrustSides,
+    with_table_options,
+)
 from neurocensus.cli.tracing_output import (
     Figures,
     Format,
@@ -41,27 +48,49 @@ def _limits(description: str, panel: str | None = None) -> Any:
 TablePath = Annotated[Path, typer.Argument(help="Counts per brain: CSV or Excel, wide or long.")]
 Several = list[str] | None
 Limits = tuple[float, float] | None
-Areas = Annotated[Several, list_option("Areas to analyse. Found by default.", "NAME")]
+Areas = Annotated[
+    Several, list_option("Columns, patterns with *, or regions of the atlas.", "NAME")
+]
+Level = Annotated[
+    str | None,
+    typer.Option(help="divisions, summary, finest, layers or a depth.", rich_help_panel=ANATOMY),
+]
+Pool = Annotated[
+    bool,
+    typer.Option("--pool-hemispheres", help="Add the two sides together.", rich_help_panel=ANATOMY),
+]
 Exclude = Annotated[Several, list_option("Brains to leave out.", "BRAIN")]
 
 
 def _read(
     path: Path, exclude: Several, reading: dict[str, Any]
 ) -> tuple["pd.DataFrame", list[str]]:
-    """The table less some brains, and the notes on how it was read."""
+    """The table less some brains, and the notes on how it was read that a report may hold."""
     from neurocensus.tracing.reading import read
 
     with warnings.catch_warnings(record=True) as caught:
         table = read(path, **reading)
-    notes = [str(warning.message) for warning in caught]
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=1)
+    shareable = (str(warning.message) for warning in caught if warning.category is UserWarning)
+    notes = [note.replace(str(path.expanduser()), path.name) for note in shareable]
     excluded = names(exclude, set(table["brain"]))
     if unknown := sorted(set(excluded) - set(table["brain"])):
         raise InputError(f"--exclude names {unknown[0]!r}, but {path} has no such brain.")
     if excluded:
         notes.append(f"Left out on request: {', '.join(excluded)}.")
-    for note in notes:
-        warnings.warn(note, stacklevel=1)
+        warnings.warn(notes[-1], stacklevel=1)
     return table[~table["brain"].isin(excluded)], notes
+
+
+def _groups(group: str | None, brains: "pd.DataFrame") -> list[str] | None:
+    return names([group or ""], brains) or None
+
+
+def _anatomy(context: typer.Context) -> dict[str, Any]:
+    from neurocensus.tracing.analysis import ANATOMY_OPTIONS
+
+    return {name: context.params[name] for name in ANATOMY_OPTIONS}
 
 
 @with_table_options
@@ -72,7 +101,9 @@ def analyze(
     reading: dict[str, Any],
     areas: Areas = None,
     exclude: Exclude = None,
-    group: Annotated[str | None, _column("Groups to compare at equal starters.", _GROUPS)] = None,
+    group: Annotated[
+        str | None, _column("Groups to compare; or two factors: line,drug.", _GROUPS)
+    ] = None,
     reference: Annotated[
         str | None,
         typer.Option(help="Compare each group with this one only.", rich_help_panel=_GROUPS),
@@ -101,6 +132,12 @@ def analyze(
     lab: Annotated[str | None, _column("Lab, to leave out in turn.", _STRAIN)] = None,
     cell_class: Annotated[str | None, _column("Class of the starter cells.", _STRAIN)] = None,
     bootstrap: Annotated[int, typer.Option(min=0, help="Bootstrap draws; 0 for none.")] = 5000,
+    atlas: AtlasFile = None,
+    level: Level = None,
+    nested: Nested = None,
+    side: Side = None,
+    pool_hemispheres: Pool = False,
+    trust_sides: TrustSides = False,
     figures: Figures = Format.svg,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -120,7 +157,8 @@ def analyze(
         analysis = tracing.analyze(
             brains,
             areas=names(areas, brains) or None,
-            group=group,
+            group=_groups(group, brains),
+            **_anatomy(context),
             reference=reference,
             adjust=names(adjust, brains),
             covariates=names(covariates, brains),
@@ -164,6 +202,12 @@ def plan(
     starter_range_b: Annotated[Limits, _limits("Starters in the changed group, if other.")] = None,
     power: Annotated[float, typer.Option(min=0, max=1, help="Power to aim for.")] = 0.8,
     runs: Runs = 1000,
+    atlas: AtlasFile = None,
+    level: Level = None,
+    nested: Nested = None,
+    side: Side = None,
+    pool_hemispheres: Pool = False,
+    trust_sides: TrustSides = False,
     figures: Figures = Format.svg,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -175,13 +219,18 @@ def plan(
 
     with result_directory(out, "tracing plan", overwrite=overwrite) as folder:
         brains, _ = _read(table, exclude, reading)
-        pilot = tracing.prepare(brains, areas=names(areas, brains) or None, covariates=group or ())
+        pilot = tracing.prepare(
+            brains,
+            areas=names(areas, brains) or None,
+            covariates=_groups(group, brains) or (),
+            **_anatomy(context),
+        )
         if not areas:
             warnings.warn(pilot.describe_columns(), stacklevel=1)
         with progress_bar() as progress:
             powers = tracing.plan(
                 pilot,
-                group=group,
+                group=_groups(group, brains),
                 **given_numbers(fold_change=fold_change, brains_per_group=brains_per_group),
                 starters=starter_range,
                 starters_b=starter_range_b,
@@ -197,6 +246,7 @@ def plan(
     print_if_short(needed)
     print(
         f"Wrote {out / 'brains_needed.csv'}: brains per group for {power:.0%} power, in one area "
-        "chosen in advance and (corrected) in a search of all. Blank if no size tried was enough.",
+        "chosen in advance and (corrected) in a search of all; in counts, and relative to the rest "
+        "of the brain. Blank if no size tried was enough.",
         file=sys.stderr,
     )

@@ -9,8 +9,9 @@ import typer
 from neurocensus.cli.lists import list_option, names
 from neurocensus.cli.option_groups import reading_options
 from neurocensus.cli.options import Out, Overwrite
+from neurocensus.cli.tracing_options import AtlasFile, Nested, Side, TrustSides
 
-_SECTIONS = "Sectioned brains"
+_SECTIONS, _STARTERS = "Sectioned brains", "Starters counted by region"
 
 
 def _sectioning(description: str, metavar: str) -> Any:
@@ -19,20 +20,50 @@ def _sectioning(description: str, metavar: str) -> Any:
 
 @reading_options({})
 def import_(
-    manifest: Annotated[Path, typer.Argument(help="Table of brain, file, starters, side, group.")],
+    manifest: Annotated[
+        Path,
+        typer.Argument(help="A manifest (brain, file, starters, side), or a table of regions."),
+    ],
     out: Out,
     reading: dict[str, Any],
     areas: Annotated[
         list[str] | None,
-        list_option("Areas to count, or a file of them. Default: major divisions.", "NAME"),
+        list_option("Areas to count, or a file of them.", "NAME"),
+    ] = None,
+    level: Annotated[
+        str | None,
+        typer.Option(help="divisions (default for a manifest), summary, finest or a depth."),
     ] = None,
     exclude: Annotated[
         list[str] | None, list_option("Regions to leave out, such as HB.", "NAME")
     ] = None,
-    atlas: Annotated[
-        Path | None, typer.Option(help="BrainGlobe's structures.json, or a table of regions.")
-    ] = None,
+    atlas: AtlasFile = None,
     marker: Annotated[str | None, typer.Option(help="QuPath's class of input cells.")] = None,
+    nested: Nested = None,
+    samples: Annotated[
+        Path | None, typer.Option(help="Sample sheet to join: a row for each brain.")
+    ] = None,
+    starters: Annotated[
+        Path | None,
+        typer.Option(
+            help="Table of regions with double-labelled cells.", rich_help_panel=_STARTERS
+        ),
+    ] = None,
+    starter_marker: Annotated[
+        str | None,
+        typer.Option(help="QuPath's class of double-labelled cells.", rich_help_panel=_STARTERS),
+    ] = None,
+    starter_areas: Annotated[
+        list[str] | None, list_option("Starters lie here, on the injected side.", "NAME", _STARTERS)
+    ] = None,
+    starters_apart: Annotated[
+        bool,
+        typer.Option(
+            "--starters-apart", help="The labelled cells exclude them.", rich_help_panel=_STARTERS
+        ),
+    ] = False,
+    side: Side = None,
+    trust_sides: TrustSides = False,
     pool_hemispheres: Annotated[
         bool, typer.Option("--pool-hemispheres", help="Count both sides together.")
     ] = False,
@@ -52,12 +83,21 @@ def import_(
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Make the table for `analyze` from brainmapper, Nutil, PyNutil, QuPath or ClearMap."""
+    """Make the table for `analyze` from brainmapper, Nutil, PyNutil, QuPath, ClearMap,
+    LifeCanvas or any table of regions."""
     from neurocensus.io.results import result_directory, write_csv, write_record
     from neurocensus.tracing.importing import import_counts
 
     options: dict[str, Any] = {
+        "level": level,
         "marker": marker,
+        "nested": nested,
+        "samples": samples,
+        "starters": starters,
+        "starter_marker": starter_marker,
+        "starters_apart": starters_apart,
+        "side": side,
+        "trust_sides": trust_sides,
         "pool_hemispheres": pool_hemispheres,
         "section_interval": section_interval,
         "starter_interval": starter_interval,
@@ -70,6 +110,7 @@ def import_(
         out, "tracing import", overwrite=overwrite, names=["brains.csv"]
     ) as folder:
         options = {"areas": _split(areas), "exclude": _split(exclude), **options}
+        options["starter_areas"] = _split(starter_areas)
         result = import_counts(manifest, atlas=atlas, **options)
         for name in ("brains", "accounting", "regions"):
             write_csv(getattr(result, name), folder / f"{name}.csv")

@@ -1,6 +1,7 @@
 """Options for reading brains. Decorate a command, then call ``read(path, **reading)``."""
 
 import functools
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +9,27 @@ import typer
 from neurocensus.cli.lists import names
 from neurocensus.cli.option_groups import PANEL, Command, flag, reading_options, text_option
 
+ANATOMY = "Anatomy"
+AtlasFile = Annotated[
+    Path | None,
+    typer.Option(help="Hierarchy of regions, if not the Allen mouse's.", rich_help_panel=ANATOMY),
+]
+Nested = Annotated[
+    bool | None,
+    typer.Option(
+        help="Whether regions include their parts. Found by default.", rich_help_panel=ANATOMY
+    ),
+]
+Side = Annotated[
+    str | None,
+    typer.Option(help="The injected side.", metavar="left|right", rich_help_panel=ANATOMY),
+]
+TrustSides = Annotated[
+    bool,
+    typer.Option(
+        "--trust-sides", help="Accept most cells opposite the injection.", rich_help_panel=ANATOMY
+    ),
+]
 Ignore = Annotated[
     list[str],
     typer.Option(
@@ -45,7 +67,9 @@ def with_table_options(command: Command) -> Command:
     @functools.wraps(command)
     def run(reading: dict[str, Any], **given: Any) -> None:
         values = filter(None, map(given.get, _COLUMN_OPTIONS))
-        typed = [name for v in values for name in ([v] if isinstance(v, str) else names(v))]
+        typed = [
+            name for v in values for name in ([v, *names([v])] if isinstance(v, str) else names(v))
+        ]
         command(reading=reading | {"spellings": typed}, **given)
 
     return _add_options(run)

@@ -105,7 +105,8 @@ def pool(
 
 
 def _line_panels(table: object) -> list[partial]:
-    return [partial(tracing.plot.sweep, table, name) for name in ("intercept", "slope")]
+    panels = [partial(tracing.plot.sweep, table, name) for name in ("intercept", "slope")]
+    return [*panels, partial(tracing.plot.slope_intercept, table)]
 
 
 @app.command()

@@ -9,26 +9,22 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.io.results import result_directory, write_csv, write_record
 from neurocensus.tracing import curves, dependence, groups, lines, pools
-from neurocensus.tracing.columns import INPUTS
+from neurocensus.tracing.brain_checks import check_brains
+from neurocensus.tracing.checks import Names, as_list, require_choice, warn
 from neurocensus.tracing.findings import Findings
+from neurocensus.tracing.hemispheres import compare_sides, paired_areas
+from neurocensus.tracing.line_comparison import compare_lines
 from neurocensus.tracing.simulation.pool import simulate_pool_fit
 from neurocensus.tracing.statistics.counts import MIN_LABELLED, too_sparse
-from neurocensus.tracing.table import (
-    Brains,
-    Names,
-    Table,
-    TooFewBrains,
-    as_list,
-    listing,
-    prepare,
-    require_choice,
-    warn,
-)
+from neurocensus.tracing.table import Brains, Table, TooFewBrains, prepare
 
 FigureFormat = Literal["svg", "pdf"]
+ANATOMY_OPTIONS = ("atlas", "level", "nested", "side", "pool_hemispheres", "trust_sides")
+#: The tables that give each area's place in the atlas.
+_PLACED = ("fits", "fits_by_group", "shares", "pairs", "groups", "factors", "trends", "sides")
 
 
 class Analysis(Findings):
@@ -69,7 +65,7 @@ def analyze(
     table: Table,
     *,
     areas: Names | None = None,
-    group: str | None = None,
+    group: Names | None = None,
     reference: str | None = None,
     adjust: Names = (),
     covariates: Names = (),
@@ -83,13 +79,20 @@ def analyze(
     strain: str | None = None,
     lab: str | None = None,
     cell_class: str | None = None,
+    atlas: str | os.PathLike[str] | None = None,
+    level: str | int | None = None,
+    nested: bool | None = None,
+    side: str | None = None,
+    pool_hemispheres: bool = False,
+    trust_sides: bool = False,
     seed: int = 0,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> Analysis:
     """Run the whole analysis. What the table cannot support is skipped, with a note.
 
-    The options are those of the separate functions. ``group`` turns on the comparisons, which
-    hold ``adjust`` equal; ``strain`` turns on the classifier. Input fractions are regressed on
+    The options are those of the separate functions. ``group``, one column or two, turns on the
+    comparisons, which hold ``adjust`` equal; ``strain`` turns on the classifier. ``atlas`` to
+    ``trust_sides`` are :func:`prepare`'s. Input fractions are regressed on
     starters and ``covariates`` (by default the group), of which ``categorical`` are categories.
     ``split`` is the number of starters at which the article divides brains into few and many.
     """
@@ -99,15 +102,21 @@ def analyze(
     if strain is None and (lab or cell_class):
         raise InputError("A lab or cell class column is used only with a strain column.")
     predictors = as_list([*as_list(covariates), *as_list(categorical)]) or as_list(group)
-    described = [name for name in (group, strain, lab, cell_class) if name is not None]
+    described = [name for names in (group, strain, lab, cell_class) for name in as_list(names)]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        brains = prepare(table, areas=areas, covariates=[*described, *predictors, *as_list(adjust)])
+        brains = prepare(
+            table,
+            areas=areas,
+            covariates=[*described, *predictors, *as_list(adjust)],
+            **{name: options[name] for name in ANATOMY_OPTIONS},
+        )
         _note_data(brains)
         tables = {
             "fits": lines.fit(brains, bootstrap=bootstrap, seed=seed),
             "columns": brains.roles,
             "per_brain": lines.per_brain(brains),
+            "brain_checks": check_brains(brains, group=group),
         }
         if tables["fits"]["slope_se"].isna().all():
             warn("Not run: intervals for the lines. They need 3 brains with differing starters.")
@@ -122,10 +131,22 @@ def analyze(
             x = np.unique(brains.starters)
             simulated = {f["model"][0]: simulate_pool_fit(f, x, seed=seed) for f in fitted}
             tables["pool_simulated"] = lines.stack(simulated, "model")
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    anatomy = _anatomy(brains)
+    tables |= {n: tables[n].merge(anatomy, on="area", how="left") for n in _PLACED if n in tables}
+    notes = list(dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning))
+    for other in (w for w in caught if w.category is not UserWarning):  # No fault of the data.
+        warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
     for note in notes if areas is not None else [brains.describe_columns(), *notes]:
         warn(note)
     return Analysis(brains, tables, notes, options)
+
+
+def _anatomy(brains: Brains) -> pd.DataFrame:
+    """The areas' places in the atlas, and those of the regions that have an area on each side."""
+    places = brains.anatomy()
+    regions = {stem: ipsi for stem, (ipsi, _) in paired_areas(brains).items()}
+    both = places.iloc[list(regions.values())].assign(area=list(regions), hemisphere=None)
+    return pd.concat([places, both]).drop_duplicates("area")
 
 
 def _attempt(step: _Step) -> pd.DataFrame | None:
@@ -157,7 +178,7 @@ def _note_data(brains: Brains) -> None:
             f"Areas with cells in fewer than {MIN_LABELLED} brains are not modelled: "
             f"{listing(names[empty], 10)}."
         )
-    if INPUTS not in brains.table:
+    if "whole brain" not in set(brains.roles["role"]):
         warn("No column holds the whole brain's inputs, so they are the sum of the areas.")
 
 
@@ -167,7 +188,13 @@ def _group_steps(brains: Brains, options: dict[str, Any]) -> dict[str, _Step]:
     adjust, reference = options["adjust"], options["reference"]
     drawn = {"bootstrap": options["bootstrap"], "seed": options["seed"]}
     needs = "more brains than coefficients, and groups that no covariate sets apart"
-    return {
+    factors = _Step(
+        "the test of two factors",
+        lambda: groups.compare_factors(brains, group, adjust=adjust),
+        "p",
+        needs,
+    )
+    return ({"factors": factors} if len(as_list(group)) > 1 else {}) | {
         "groups": _Step(
             "the comparison of all groups",
             lambda: groups.compare_groups(brains, group, adjust=adjust),
@@ -182,7 +209,7 @@ def _group_steps(brains: Brains, options: dict[str, Any]) -> dict[str, _Step]:
         ),
         "pair_lines": _Step(
             "the comparison of intercepts and slopes",
-            lambda: groups.compare_lines(
+            lambda: compare_lines(
                 brains, group, reference=reference, over=options["split"], **drawn
             ),
             "d_slope_p",
@@ -243,7 +270,14 @@ def _area_steps(brains: Brains, predictors: list[str], options: dict[str, Any]) 
             brains, predictors, categorical=categorical, scale=scale, split=split
         )
 
-    return {
+    group = options["group"]
+    sides = _Step(
+        "the comparison of sides",
+        lambda: compare_sides(brains, group=group),
+        "contra_share",
+        "cells",
+    )
+    return ({"sides": sides} if paired_areas(brains) else {}) | {
         "shares": _Step(
             "the shares of a single starter's inputs",
             lambda: lines.single_starter_shares(brains),
@@ -252,13 +286,13 @@ def _area_steps(brains: Brains, predictors: list[str], options: dict[str, Any]) 
         ),
         "trends": _Step(
             "the trends of input fractions",
-            lambda: dependence.starter_trends(brains, over=split),
+            lambda: dependence.starter_trends(brains, group=group, over=split),
             "trend_p",
             "3 brains with differing starters, and fractions that vary",
         ),
         "chow": _Step(
             "the Chow scan",
-            lambda: dependence.chow_scan(brains, thresholds=thresholds),
+            lambda: dependence.chow_scan(brains, group=group, thresholds=thresholds),
             "p",
             f"5 brains, with 2 on each side of a threshold ({tried} starters)",
         ),

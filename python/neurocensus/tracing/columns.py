@@ -1,32 +1,26 @@
-"""Decide which columns of a table are areas."""
+"""Decide which columns of a table count input cells."""
 
 import re
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-
-from neurocensus.tracing.hierarchy import pooled_columns
+from scipy import optimize
 
 BRAIN, STARTERS, INPUTS = "brain", "starters", "inputs"
 
+_SHARE_WORDS = re.compile(r"frac|fractions?|proportion|ratio|percent|percentage|pct|%")
 _COVARIATE_WORDS = re.compile(
-    r"starters?|frac|fractions?|proportion|ratio|percent|percentage|pct|%|index|convergence|mean"
-    r"|age|weight|sex|gender|genotype|strain|condition|treatment|treated|batch|cohort|litter"
-    r"|cage|id|animal|mouse|subject|sample|replicate|experiment|study|lab|unnamed|date|dob|year"
-    r"|days?|weeks?|months?|hours?|dpi|survival|dose|titer|titre|injection|injected|depth|bregma"
-    r"|coordinates?|thickness|sections?|slices?|notes?|comments?|keep|included?|excluded?|qc"
+    r"starters?|index|age|weight|sex|genotype|group|line|batch|cohort|litter|cage|id|unnamed|date"
+    r"|days?|weeks?|dpi|dose|titer|titre|vol|volume|depth|ml|dv|[nu\u03bc]l"
 )
-_COVARIATE_NAMES = re.compile(r"(\w+ )?(vol|volume|group|line|time)( \w+)?|n|no|number|run")
-#: In lower case only: MM is the medial mammillary nucleus.
-_UNIT = re.compile(r".*[\W_]([nu\u00b5\u03bc][lLm]|mm|mg)[)\]]?")
-#: Real counts are never equal in this many brains.
-_TOO_STEADY = 10
 _REMAINDER = re.compile(
     r"(rest|remainder|others?|unassigned|elsewhere)( of( the)? brain| areas| regions)?"
 )
 #: A whole atlas has areas of these names; a narrow table with a full set has coordinates.
-_COORDINATES, _NARROW = ({"ap", "ml", "dv"}, {"x", "y", "z"}), 100
+_COORDINATES, _NARROW = ({"ap", "ml"}, {"ap", "dv"}, {"x", "y", "z"}), 100
+#: A sum must be this many bits (a factor of 100) less likely than the search makes it by chance.
+_MARGIN = 7
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
@@ -42,60 +36,73 @@ def is_blank(column: pd.Series) -> np.ndarray:
     return pd.isna(cells) | np.array([isinstance(c, str) and not c.strip() for c in cells], bool)
 
 
-def describes_brain(table: pd.DataFrame, named: Collection[str]) -> dict[str, str]:
-    """The columns that are not counts of input cells, each with the reason."""
-    words = {name: _words(name) for name in table if name not in (BRAIN, STARTERS, INPUTS)}
-    names = set(words.values()) if len(words) < _NARROW else set()
-    coordinates = {axis for axes in _COORDINATES if axes <= names for axis in axes}
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID$)", " ", name)
+    return re.findall(r"[^\W_]+|%", spaced.casefold())
+
+
+def is_share(name: str) -> bool:
+    """Whether a header says that its column holds percentages or fractions."""
+    return any(map(_SHARE_WORDS.fullmatch, _words(name)))
+
+
+def is_remainder(name: str) -> bool:
+    return bool(_REMAINDER.fullmatch(" ".join(_words(name))))
+
+
+def not_counts(table: pd.DataFrame, regions: Collection[str]) -> dict[str, str]:
+    """The columns that cannot be counts of input cells, each with the reason.
+
+    ``regions`` are the columns that the atlas knows.
+    """
+    names = [name for name in table if name not in (BRAIN, STARTERS, INPUTS)]
+    words = {word for name in names for word in _words(name)} if len(names) < _NARROW else set()
+    coordinates = {axis for axes in _COORDINATES if axes <= words for axis in axes}
     total = as_numbers(table[INPUTS]) if INPUTS in table else np.inf
+    whole = all(
+        not np.nansum(np.modf(as_numbers(table[name]))[0]) for name in set(regions) - {"AP"}
+    )
     reasons = {}
-    for name, text in words.items():
-        if name in named:
-            reasons[name] = "named as a covariate"
-        elif (
-            text in coordinates
-            or _UNIT.fullmatch(name)
-            or _COVARIATE_NAMES.fullmatch(text)
-            or any(map(_COVARIATE_WORDS.fullmatch, text.split()))
-        ):
+    for name in names:
+        values, filled = as_numbers(table[name]), ~is_blank(table[name])
+        kind, present = pd.api.types.infer_dtype(table[name]), values[~np.isnan(values)]
+        fractional = (present != present.round()).sum() > len(present) / 2
+        if not filled.any():
+            reasons[name] = "empty"
+        elif kind.startswith(("bool", "date", "time", "categ")) or 2 * len(present) < filled.sum():
+            reasons[name] = "not numbers"
+        elif is_share(name):
+            reasons[name] = "a share, not a count"
+        elif name.casefold() in coordinates or (fractional and (present < 0).any()):
+            reasons[name] = "a coordinate"
+        elif (values > total)[filled].mean() > 0.5:
+            reasons[name] = "larger than the whole brain's count"
+        elif name not in regions and any(map(_COVARIATE_WORDS.fullmatch, _words(name))):
             reasons[name] = "its name is that of a covariate"
-        elif reason := _unlike_counts(table[name], total):
-            reasons[name] = reason
-    rest = {name: _present(table[name]) for name in words if name not in reasons}
-    whole = {name for name, values in rest.items() if (values == values.round()).all()}
-    if len(whole) > len(rest) / 2:
-        for name in rest.keys() - whole:
-            if rest[name].max() <= 1 or "/" in name:
-                reasons[name] = "fractions among columns of counts"
+        elif (
+            fractional
+            and whole
+            and (len(regions) > 1 or present.max() <= 1 < np.nanmin(total) < np.inf)
+        ):
+            reasons[name] = "fractions among columns of counts"
     return reasons
 
 
-def _present(column: pd.Series) -> np.ndarray:
-    values = as_numbers(column)
-    return values[~np.isnan(values)]
-
-
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID$)", " ", name)
-    return " ".join(re.findall(r"[^\W_]+|%", spaced.lower()))
-
-
-def _unlike_counts(column: pd.Series, total: np.ndarray | float) -> str | None:
-    filled, values = ~is_blank(column), _present(column)
-    if not filled.any():
-        return "empty"
-    kind = pd.api.types.infer_dtype(column)
-    if kind.startswith(("bool", "date", "time", "categorical")) or 2 * len(values) < filled.sum():
-        return "not numbers"
-    if len(values) >= _TOO_STEADY and values[0] > 0 and (values == values[0]).all():
-        return "the same in every brain"
-    if (values < 0).any() and (values != values.round()).mean() > 0.5:
-        return "signed fractions, not counts"
-    if (as_numbers(column) > total)[filled].mean() > 0.5:
-        return "larger than the whole brain's count"
-    return None
-
-
-def classify_counts(counts: pd.DataFrame) -> tuple[dict[str, list[str]], list[str]]:
-    """The pooled columns with their parts, and the columns that hold the rest of the brain."""
-    return pooled_columns(counts), [name for name in counts if _REMAINDER.fullmatch(_words(name))]
+def exact_sums(counts: pd.DataFrame, candidates: Collection[str]) -> dict[str, list[str]]:
+    """Those ``candidates`` that equal a sum of other columns in every brain, with their parts."""
+    matrix, names = counts.fillna(0).to_numpy(), counts.columns.to_numpy()
+    found: dict[str, list[str]] = {}
+    # Smaller columns first, so that nested sums are out of the way.
+    for index in np.lexsort([-np.arange(len(names)), matrix.sum(axis=0)]):
+        total = matrix[:, index]
+        fits = (matrix <= total[:, None] * (1 + 1e-9)).all(axis=0) & matrix.any(axis=0)
+        fits &= ~counts.columns.isin([names[index], *found])
+        # Small counts in a few brains match by accident. Each brain's match is worth the bits of
+        # Poisson noise plus 10% scatter, and each part costs those that it takes to choose it.
+        bits = np.log2(1 + np.hypot(np.sqrt(total), 0.1 * total)).sum() - _MARGIN
+        if names[index] in candidates and fits.any() and bits > 0:
+            parts = optimize.nnls(matrix[:, fits], total, maxiter=100 * fits.sum())[0] > 0.5
+            exact = np.allclose(matrix[:, fits][:, parts].sum(axis=1), total, rtol=1e-6)
+            if exact and bits > (parts.sum() + 1) * np.log2(len(names)):
+                found[names[index]] = list(names[fits][parts])
+    return found

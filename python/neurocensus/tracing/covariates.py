@@ -1,11 +1,14 @@
 """Turn the columns that describe brains into groups and predictors."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
+from neurocensus.tracing.checks import Names, as_list, warn
 from neurocensus.tracing.columns import as_numbers, is_blank
-from neurocensus.tracing.table import Brains, listing, warn
+from neurocensus.tracing.table import Brains
 
 MAX_GROUPS = 12
 
@@ -32,17 +35,36 @@ def levels_of(column: pd.Series) -> list[str]:
     return sorted(set(labels_of(filled)), key=str.casefold)
 
 
-def groups_of(brains: Brains, column: str) -> dict[str, np.ndarray]:
-    """Which brains are in each group. A brain with a blank is in none."""
-    labels = labels_of(brains.table[column])
-    levels = levels_of(brains.table[column])
+def groups_of(brains: Brains, group: Names) -> dict[str, np.ndarray]:
+    """Which brains are in each group. A brain with a blank is in none.
+
+    Two columns make a group of each combination that occurs, named as in ``PT + saline``.
+    """
+    columns = [brains.table[name] for name in as_list(group)]
+    if not 0 < len(columns) <= 2:
+        raise InputError(f"Give one or two columns of groups, not {len(columns)}.")
+    labels = np.array([labels_of(column) for column in columns]).T
+    present = set(map(tuple, labels))
+    levels = [level for level in product(*map(levels_of, columns)) if level in present]
     if len(levels) > MAX_GROUPS:
         raise InputError(
-            f"Column {column!r} has {len(levels)} different values, and at most {MAX_GROUPS} "
-            "groups can be compared. Use a measurement as a covariate instead."
+            f"Column {listing(map(repr, as_list(group)))} has {len(levels)} different values, and "
+            f"at most {MAX_GROUPS} groups can be compared. Use a measurement as a covariate."
         )
-    _warn_of_blanks(brains, column)
-    return {level: labels == level for level in levels}
+    for name in as_list(group):
+        _warn_of_blanks(brains, name)
+    return {" + ".join(level): (labels == level).all(axis=1) for level in levels}
+
+
+def group_terms(brains: Brains, group: Names | None) -> list[np.ndarray]:
+    """Design columns that give each group its own level, and so do the brains without a group.
+
+    They are centred, so that the intercept is that of the average brain.
+    """
+    members = [] if group is None else list(groups_of(brains, group).values())
+    if members and not (grouped := np.any(members, axis=0)).all():
+        members.append(~grouped)
+    return [keep - keep.mean() for keep in members[1:]]
 
 
 def predictors_of(brains: Brains, column: str, *, categorical: bool = False) -> list[np.ndarray]:

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from neurocensus.tracing.checks import Names, require_choice
 from neurocensus.tracing.lines import power_of_ten
 from neurocensus.tracing.statistics.counts import CONSTANT
 from neurocensus.tracing.statistics.least_squares import LeastSquares, dot, log10, ratio
 from neurocensus.tracing.statistics.search import minimise, value_at
 from neurocensus.tracing.statistics.testing import TIE, aicc, mean
-from neurocensus.tracing.table import Names, Table, prepare, require_choice
+from neurocensus.tracing.table import Table, prepare
 
 Scale = Literal["lognormal", "linear", "log"]
 

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from neurocensus.errors import InputError
+from neurocensus.tracing.checks import Names, as_list, require_choice
 from neurocensus.tracing.columns import STARTERS
-from neurocensus.tracing.covariates import predictors_of
+from neurocensus.tracing.covariates import group_terms, predictors_of
 from neurocensus.tracing.statistics.counts import CONSTANT, CountRegression
 from neurocensus.tracing.statistics.least_squares import LeastSquares, ratio
 from neurocensus.tracing.statistics.testing import false_discovery, mean, welch
-from neurocensus.tracing.table import Brains, Names, Table, as_list, prepare, require_choice
+from neurocensus.tracing.table import Brains, Table, prepare
 
 MAX_COVARIATES = 5
 
@@ -31,6 +32,7 @@ def starter_trends(
     table: Table,
     *,
     areas: Names | None = None,
+    group: Names | None = None,
     low: float = 125,
     high: float = 325,
     convergence_high: float = 600,
@@ -39,17 +41,19 @@ def starter_trends(
     """Test whether each area's input fraction and convergence index change with starters.
 
     ``trend`` is the slope of log10 fraction on log10 starters, with ``_low``, ``_high``, ``_p``
-    and ``_q``; ``trend_over`` is the same among brains with more than ``over`` starters.
+    and ``_q``; ``trend_over`` is the same among brains with more than ``over`` starters. With a
+    ``group`` these are slopes within the groups, so a difference between groups is no trend.
 
     The rest is the article's comparison of few with many starters, by Welch's test:
     ``fraction_low`` and ``convergence_low`` are means below ``low`` starters, ``fraction_high``
     above ``high``, and ``convergence_high`` above ``convergence_high``.
     """
-    brains = prepare(table, areas=areas)
-    x = brains.starters
+    brains = prepare(table, areas=areas, covariates=as_list(group))
+    x, terms = brains.starters, group_terms(brains, group)
     trends = pd.DataFrame({"area": brains.areas})
-    for name, subset in {"trend": brains, "trend_over": brains.where(x > over)}.items():
-        model = _log_fraction(subset, [CONSTANT, subset.log_starters])
+    for name, keep in {"trend": x > 0, "trend_over": x > over}.items():
+        design = [CONSTANT, brains.log_starters[keep], *(term[keep] for term in terms)]
+        model = _log_fraction(brains.where(keep), design)
         trends[name], _, trends[f"{name}_low"], trends[f"{name}_high"] = model.coefficient(1)
         _add_test(trends, f"{name}_", model.test([1]).p)
     for name, values, many in [
@@ -72,6 +76,7 @@ def chow_scan(
     table: Table,
     *,
     areas: Names | None = None,
+    group: Names | None = None,
     thresholds: Sequence[float] = (150, 200, 500, 700),
 ) -> pd.DataFrame:
     """Test for a break in input fraction against starters, at each of the ``thresholds``.
@@ -79,20 +84,22 @@ def chow_scan(
     Returns ``n_low`` (brains at or below the threshold), ``slope_low``, ``slope_high``, Chow's
     ``F``, ``p`` and ``q``, and the same test on log-log axes as ``p_loglog`` and ``q_loglog``.
     Each side needs two different starter counts. A smooth power law looks broken on linear axes,
-    so trust the log-log test, and take no threshold as a safe number of starters.
+    so trust the log-log test, and take no threshold as a safe number of starters. Each ``group``
+    has a level of its own.
     """
-    brains = prepare(table, areas=areas)
+    brains = prepare(table, areas=areas, covariates=as_list(group))
+    terms = group_terms(brains, group)
     if not len(thresholds):
         raise InputError("Give at least one threshold.")
     x, u = brains.starters, brains.log_starters
     parts = []
     for threshold in thresholds:
         above = 1.0 * (x > threshold)
-        model = LeastSquares([CONSTANT, x, above, above * x], fractions_of(brains))
+        model = LeastSquares([CONSTANT, x, above, above * x, *terms], fractions_of(brains))
         slope_low, change = model.coefficient(1).estimate, model.coefficient(3).estimate
         both_sides = ~np.isnan(change)
         statistic, p = np.where(both_sides, model.test([2, 3]), np.nan)
-        loglog = _log_fraction(brains, [CONSTANT, u, above, above * u]).test([2, 3])
+        loglog = _log_fraction(brains, [CONSTANT, u, above, above * u, *terms]).test([2, 3])
         p_loglog = np.where(both_sides, loglog.p, np.nan)
         columns = {
             "threshold": threshold,

@@ -4,13 +4,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from neurocensus.tracing.checks import Names, as_list, require_between
 from neurocensus.tracing.covariates import groups_of
 from neurocensus.tracing.statistics.counts import CONSTANT, CountRegression
-from neurocensus.tracing.statistics.least_squares import LeastSquares, log10, ratio
+from neurocensus.tracing.statistics.least_squares import Coefficient, LeastSquares, log10, ratio
 from neurocensus.tracing.statistics.testing import mean
-from neurocensus.tracing.table import Brains, Names, Table, as_list, prepare, require_between
+from neurocensus.tracing.table import Brains, Table, prepare
 
 MAX_DRAWS = 20_000
+#: A line is extended to one starter, as a headline, only from a brain with at most this many.
+FEW_STARTERS = 20
+#: An area's own line gives its share only if its standard error there is below this, in log10.
+_WELL_KNOWN = 0.3
+_BLOCK = 64
 
 
 def line_model(brains: Brains) -> CountRegression:
@@ -28,7 +34,7 @@ def fit(
     table: Table,
     *,
     areas: Names | None = None,
-    group: str | None = None,
+    group: Names | None = None,
     bootstrap: int = 0,
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -37,7 +43,9 @@ def fit(
     Returns one row per area (the whole brain is ``inputs``), or per ``group`` and area: ``n``,
     ``missing``, ``zeros``, ``method``, ``intercept`` and ``slope`` with ``_se``, ``_low`` and
     ``_high`` (95%), the scatter ``sigma``, and ``inputs_per_starter`` = 10**intercept with its
-    limits. That is an extrapolation to one starter, so ``min_starters`` stands beside it.
+    limits. That is an extrapolation to one starter, so ``min_starters`` stands beside it,
+    and ``extrapolated`` marks a minimum above 20. It is blank where a falling line would give one
+    starter more cells than any brain had. ``cells`` is the mean count.
 
     ``bootstrap`` draws of the residuals add ``_boot_low`` and ``_boot_high`` for areas without
     zeros. They are the article's intervals, and too narrow for few brains.
@@ -63,12 +71,14 @@ def fit(
         names = [name, f"{name}_se", f"{name}_low", f"{name}_high"]
         columns |= dict(zip(names, model.coefficient(index), strict=True))
     fits = pd.DataFrame(columns).assign(sigma=model.sigma)
+    absurd = ~(power_of_ten(fits["intercept"]) <= np.fmax.reduce(brains.counts, axis=1) * 1.001)
     for end in ("", "_low", "_high"):
-        fits[f"inputs_per_starter{end}"] = power_of_ten(fits[f"intercept{end}"].to_numpy())
+        fits[f"inputs_per_starter{end}"] = power_of_ten(fits[f"intercept{end}"].mask(absurd))
     fits["min_starters"], fits["max_starters"] = starter_range(brains)
+    fits = fits.assign(extrapolated=fits["min_starters"] > FEW_STARTERS, cells=brains.cells)
     if bootstrap:
-        draws = (bootstrap_lines(brains, row, bootstrap, seed) for row in range(len(fits)))
-        fits = fits.join(bootstrap_limits([limits_of(d) for d in draws], ""))
+        draws = (bootstrap_lines(brains, rows, bootstrap, seed) for rows in in_blocks(brains))
+        fits = fits.assign(**bootstrap_limits([limits_of(d) for d in draws], ""))
     return fits
 
 
@@ -83,47 +93,81 @@ def starter_range(brains: Brains) -> tuple[np.ndarray, np.ndarray]:
     return np.fmin.reduce(starters, axis=1), np.fmax.reduce(starters, axis=1)
 
 
-def bootstrap_lines(brains: Brains, row: int, draws: int, seed: int, stream: int = 0) -> np.ndarray:
-    """Intercepts and slopes refitted to one area's resampled residuals; NaN if it has zeros."""
-    counts = brains.counts[row]
+def in_blocks(brains: Brains) -> list[slice]:
+    """The rows of the counts, in blocks whose bootstrap draws fit in memory."""
+    return [slice(start, start + _BLOCK) for start in range(0, len(brains.names), _BLOCK)]
+
+
+def bootstrap_lines(
+    brains: Brains, rows: slice, draws: int, seed: int, stream: int = 0
+) -> np.ndarray:
+    """Areas x 2 x draws intercepts and slopes, refitted to resampled residuals; NaN with zeros."""
+    counts = brains.counts[rows]
     model = LeastSquares([CONSTANT, brains.log_starters], log10(counts))
-    if (counts == 0).any() or model.df < 1:
-        return np.full((draws, 2), np.nan)
-    return model.bootstrap(draws, np.random.default_rng([seed, stream]))
+    weights = np.stack([model.weights(index) for index in (0, 1)], axis=1)
+    usable = (model.df > 0) & ~(counts == 0).any(axis=1)
+    lines = np.full((len(counts), 2, draws), np.nan, dtype=np.float32)
+    # Areas that were counted in the same brains take the same draws, in one matrix product.
+    for used in np.unique(~np.isnan(counts[usable]), axis=0):
+        alike, n = usable & (np.isnan(counts) != used).all(axis=1), used.sum()
+        drawn = np.random.default_rng([seed, stream]).integers(n, size=(draws, n))
+        places = (drawn * draws + np.arange(draws)[:, None]).ravel()
+        for index, own in enumerate(weights[alike][0][:, used]):
+            shares = np.bincount(places, np.tile(own, draws), n * draws).reshape(n, draws)
+            shifts = model.residuals[alike][:, used] @ shares
+            lines[alike, index] = model.estimate(index)[alike, None] + shifts
+    return lines
 
 
-def limits_of(draws: np.ndarray) -> np.ndarray:
-    """The central 95% of the intercepts, then of the slopes."""
-    return np.percentile(draws, [2.5, 97.5], axis=0).T.ravel()
+def limits_of(lines: np.ndarray) -> np.ndarray:
+    """Areas x 4: the central 95% of the intercepts, then of the slopes. It sorts ``lines``."""
+    lines.sort()
+    tail = round(0.025 * (lines.shape[-1] - 1))
+    return lines[..., [tail, -1 - tail]].reshape(-1, 4).astype(float)
 
 
-def bootstrap_limits(limits: list[np.ndarray], prefix: str) -> pd.DataFrame:
-    """Name the results of :func:`limits_of`, one row per area."""
+def bootstrap_limits(limits: list[np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """Name the results of :func:`limits_of`."""
     ends = ("low", "high")
     names = [f"{prefix}{name}_boot_{end}" for name in ("intercept", "slope") for end in ends]
-    return pd.DataFrame(limits, columns=names)
+    return dict(zip(names, np.vstack(limits).T, strict=True))
+
+
+def inputs_at(brains: Brains, starters: float) -> Coefficient:
+    """log10 of the count that each line gives at some number of starters."""
+    design = [CONSTANT, brains.log_starters - np.log10(starters)]
+    return CountRegression(design, brains.counts).coefficient(0)
 
 
 def single_starter_shares(table: Table, *, areas: Names | None = None) -> pd.DataFrame:
-    """Each area's share of the inputs to one starter cell.
+    """Each area's share of the inputs to one starter cell, or to as few as the data reach.
 
-    Returns ``inputs_per_starter``, its ``share`` of the sum over the areas, and for comparison
-    ``mean_input_fraction``, whose denominator is the whole brain. A listed area that contains
-    others gets a share, but is not added to them. Areas that cannot be fitted have none.
+    ``at_starters`` is 1 if some brain has at most 20 starters, and otherwise the fewest that any
+    has. Returns ``inputs_per_starter`` there, its ``share`` of the sum over the areas, and for
+    comparison ``mean_input_fraction``, whose denominator is the whole brain. A listed area that
+    contains others gets a share, but is not added to them.
+
+    An area with zeros, or whose line falls or is uncertain, has no ``own_line``. It takes the
+    whole brain's, times its fraction of all cells, so that a few stray cells stay few.
     """
     brains = prepare(table, areas=areas)
-    intercept = line_model(brains).coefficient(0).estimate[1:]
-    per_starter = power_of_ten(intercept)
-    per_starter[np.isinf(per_starter)] = np.nan
-    separate = np.array([area not in brains.pooled for area in brains.areas], dtype=bool)
-    return pd.DataFrame(
-        {
-            "area": brains.areas,
-            "inputs_per_starter": per_starter,
-            "share": ratio(per_starter, np.nansum(per_starter[separate])),
-            "mean_input_fraction": mean(ratio(brains.counts[1:], brains.total)),
-        }
-    )
+    at = 1.0 if brains.starters.min() <= FEW_STARTERS else brains.starters.min()
+    model = LeastSquares([CONSTANT, brains.log_starters - np.log10(at)], log10(brains.counts))
+    level, slope = model.coefficient(0), model.estimate(1)
+    own = ~(brains.counts == 0).any(axis=1) & (slope > 0) & (level.se < _WELL_KNOWN)
+    counted = ~np.isnan(brains.counts + brains.total)
+    fraction = ratio(*(np.where(counted, v, 0).sum(axis=1) for v in (brains.counts, brains.total)))
+    whole = np.minimum(power_of_ten(level.estimate[0]), brains.cells[0])
+    per_starter = np.where(own, power_of_ten(level.estimate), fraction * whole) / at
+    columns = {
+        "area": brains.names,
+        "inputs_per_starter": per_starter,
+        "share": ratio(per_starter, np.nansum(per_starter[brains.separate])),
+        "mean_input_fraction": mean(ratio(brains.counts, brains.total)),
+        "at_starters": at,
+        "own_line": own,
+    }
+    return pd.DataFrame(columns)[1:].reset_index(drop=True)
 
 
 def per_brain(table: Table, *, areas: Names | None = None) -> pd.DataFrame:

@@ -6,13 +6,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
+from neurocensus.tracing.checks import Names, require_choice, warn
 from neurocensus.tracing.curves import positive_logs
 from neurocensus.tracing.statistics.counts import CONSTANT, too_sparse
 from neurocensus.tracing.statistics.least_squares import LeastSquares
 from neurocensus.tracing.statistics.pool import Bounds, fit_binomial, fit_lognormal
 from neurocensus.tracing.statistics.testing import TIE, aicc
-from neurocensus.tracing.table import Brains, Names, Table, listing, prepare, require_choice, warn
+from neurocensus.tracing.table import Brains, Table, prepare
 
 #: One (low, high) for every area, or one for each area named.
 Limits: TypeAlias = tuple[float, float] | Mapping[str, tuple[float, float]]

@@ -8,19 +8,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import LinearSVC
 
+from neurocensus.errors import listing
+from neurocensus.tracing.checks import as_list, require_between, warn
 from neurocensus.tracing.columns import BRAIN, INPUTS
 from neurocensus.tracing.covariates import labels_of
-from neurocensus.tracing.table import (
-    Brains,
-    Table,
-    TooFewBrains,
-    as_list,
-    listing,
-    prepare,
-    require_between,
-    require_columns,
-    warn,
-)
+from neurocensus.tracing.table import Brains, Table, TooFewBrains, prepare, require_columns
 
 
 def classify_strain(

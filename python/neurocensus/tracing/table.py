@@ -1,28 +1,34 @@
 """Check a table of brains, and hold it in the form that the analyses use."""
 
-import warnings
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
+from neurocensus.tracing.anatomy import Site, doubted_sides, side_named, split_side
+from neurocensus.tracing.areas import Areas, by_injected_side, refuse_shares, sites_of
+from neurocensus.tracing.atlas import Atlas, allen_mouse, read_atlas
+from neurocensus.tracing.checks import Names, as_list, warn
+from neurocensus.tracing.choice import UNKNOWN, Choice
 from neurocensus.tracing.columns import (
     BRAIN,
     INPUTS,
     STARTERS,
     as_numbers,
-    classify_counts,
-    describes_brain,
     is_blank,
+    is_remainder,
 )
 
 MAX_BRAINS = 2_000
 MAX_COLUMNS = 5_000
 MAX_VALUES = 250_000
 MAX_COUNT = 1e12
+_SIDE = "side"
 
 
 class TooFewBrains(InputError):
@@ -44,6 +50,9 @@ class Brains:
     roles: pd.DataFrame
     #: Areas that contain other areas.
     pooled: frozenset[str]
+    #: Where the atlas puts each area that it knows.
+    sites: Mapping[str, Site] = field(repr=False)
+    atlas: Atlas | None = field(repr=False)
 
     @property
     def areas(self) -> list[str]:
@@ -61,6 +70,29 @@ class Brains:
     def log_starters(self) -> np.ndarray:
         return np.log10(self.starters)
 
+    @property
+    def separate(self) -> np.ndarray:
+        """Which rows of ``counts`` are areas that contain no others."""
+        return self.is_area & ~np.isin(self.names, list(self.pooled))
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The mean count of each row."""
+        counted = (~np.isnan(self.counts)).sum(axis=1)
+        return np.nansum(self.counts, axis=1) / np.where(counted > 0, counted, np.nan)
+
+    def anatomy(self) -> pd.DataFrame:
+        """Each ``area`` with its ``acronym``, ``name``, ``id``, ``parent`` and ``hemisphere``."""
+        rows = []
+        for area in self.names:
+            row: dict[str, Any] = {"area": area, "hemisphere": split_side(area)[1]}
+            if self.atlas and (site := self.sites.get(area)):
+                region, *above = self.atlas.lineage(site.region)
+                row |= vars(region) | {"parent": above[0].acronym if above else None}
+            rows.append(row)
+        columns = ["area", "acronym", "name", "id", "parent", "hemisphere"]
+        return pd.DataFrame(rows, columns=columns).astype({"id": "Int64"})
+
     def of(self, area: str) -> np.ndarray:
         """One area's counts."""
         return self.counts[self.row(area)]
@@ -70,16 +102,19 @@ class Brains:
             raise InputError(f"{area!r} is not one of the areas: {listing(self.names)}.")
         return self.names.index(area)
 
-    def describe_columns(self) -> str:
+    def describe_columns(self, *, covariates: bool = True) -> str:
         """Say which columns were taken as areas, and which were not."""
-        text = f"Areas ({len(self.areas)}): {listing(self.areas) or 'none'}."
+        text = f"Areas ({len(self.areas)}): {listing(self.areas, 25) or 'none'}."
         for role, label in [
             ("pooled", "containing other areas"),
+            ("part", "lying within an area"),
             ("remainder", "the rest of the brain"),
-            ("covariate", "not counts of input cells"),
+            *[("covariate", "not counts of input cells")] * covariates,
         ]:
             if len(names := self.roles["column"][self.roles["role"] == role]):
-                text += f" Left out as {label}: {listing(names)}."
+                text += f" Left out as {label}: {listing(names, 12)}."
+        if covariates and len(unknown := self.roles["column"][self.roles["reason"] == UNKNOWN]):
+            text += f" The atlas has no {listing(unknown)}: list any that are areas with --areas."
         return text
 
     def only(self, areas: Iterable[str]) -> "Brains":
@@ -99,79 +134,122 @@ class Brains:
 
 
 Table: TypeAlias = pd.DataFrame | Brains
-Names: TypeAlias = str | Sequence[str]
 
 
-def listing(names: Iterable[object], limit: int = 25) -> str:
-    """Names separated by commas, cut short when there are many."""
-    names = list(names)
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(map(str, names[:limit])) + more
-
-
-def as_list(names: Names | None) -> list[str]:
-    """One name, several or none, as a list without repeats."""
-    if names is None:
-        return []
-    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
-
-
-def find_areas(table: Table, *, areas: Names | None = None, covariates: Names = ()) -> pd.DataFrame:
-    """Say how each column is used: ``column``, ``role`` and ``reason``.
+def find_areas(table: Table, **options: Any) -> pd.DataFrame:
+    """Say how :func:`prepare` uses each column: ``column``, ``role`` and ``reason``.
 
     The roles are ``brain``, ``starters``, ``whole brain``, ``area``, and for columns that are
-    left out ``pooled``, ``remainder``, ``covariate`` and ``not listed``.
+    left out ``pooled``, ``part``, ``remainder``, ``covariate`` and ``not listed``.
     """
-    return prepare(table, areas=areas, covariates=covariates).roles
+    return prepare(table, **options).roles
 
 
-def prepare(table: Table, *, areas: Names | None = None, covariates: Names = ()) -> Brains:
-    """Check a table with one row per brain, and choose its areas unless ``areas`` lists them.
+def prepare(
+    table: Table,
+    *,
+    areas: Names | None = None,
+    covariates: Names = (),
+    atlas: str | os.PathLike[str] | None = None,
+    level: str | int | None = None,
+    nested: bool | None = None,
+    side: str | None = None,
+    pool_hemispheres: bool = False,
+    trust_sides: bool = False,
+) -> Brains:
+    """Check a table with one row per brain and a column ``starters``, and choose its areas.
 
-    ``starters`` is required. Without an ``inputs`` column the whole brain is the sum of the
-    areas. ``covariates`` are never taken as areas.
+    Parameters
+    ----------
+    areas
+        Columns, patterns such as ``"area_*"``, or regions of the atlas, which are added up from
+        their parts. By default, the columns that the atlas knows. Without ``inputs`` the whole
+        brain is their sum, so a column that may or may not be an area is refused.
+    covariates
+        Columns that are never areas.
+    atlas
+        A file with the hierarchy of regions, or ``"none"``. The default is the Allen mouse atlas.
+    level
+        Add the areas up to ``"divisions"``, ``"summary"``, ``"finest"``, ``"layers"`` or a depth.
+    nested
+        Whether regions include their parts. By default their counts show which.
+    side
+        The injected side, unless a column ``side`` gives it. It makes columns of left and right
+        ipsilateral and contralateral. Without it they are added, as with ``pool_hemispheres``.
+    trust_sides
+        Accept brains with most of their cells opposite the injected side.
     """
     covariates = as_list(covariates)
     if isinstance(table, Brains):
         require_columns(table.table, covariates)
+        if atlas or level is not None or nested is not None or side or pool_hemispheres:
+            raise InputError("These brains are prepared already. Give the anatomy to prepare.")
         return table if areas is None else table.only(as_list(areas))
+    if areas is not None and level is not None:
+        raise InputError("Give --areas or --level, not both.")
     table = _tidy(table)
-    require_columns(table, [STARTERS, *covariates, *as_list(areas)])
+    require_columns(table, [STARTERS, *covariates])
     ids = brain_ids(table)
     starters = checked_numbers(table, STARTERS, ids, positive=True)
-
-    fixed = {BRAIN: "brain", STARTERS: "starters", INPUTS: "whole brain"}
-    roles = {name: (role, "") for name, role in fixed.items()}
+    total = checked_numbers(table, INPUTS, ids) if INPUTS in table else None
+    tree = None if str(atlas) == "none" else read_atlas(Path(atlas)) if atlas else allen_mouse()
+    columns = Choice(table, covariates, areas, tree)
+    counts = pd.DataFrame(
+        {name: checked_numbers(table, name, ids) for name in columns.counted}, index=table.index
+    )
+    origins: dict[str, list[str]] = {}
+    if areas is None or columns.regions or pool_hemispheres:
+        injected = _injected(table, ids, side) if columns.has_left else None
+        counts, origins = by_injected_side(counts, injected, pool=pool_hemispheres)
+    sites = sites_of(counts, tree) if tree and columns.in_atlas else {}
+    layout = Areas(counts, sites, tree, nested)
+    if origins and not trust_sides:
+        _check_sides(ids, layout.own)
     if areas is None:
-        described = describes_brain(table, covariates)
-        roles |= {name: ("covariate", reason) for name, reason in described.items()}
-        counted = [name for name in table if name not in roles]
+        layout = columns.without_unknown(layout, total)
+        members = {a: c for a, c in layout.at(level).items() if not is_remainder(a)}
     else:
-        counted = [name for name in as_list(areas) if name not in roles]
-    if not counted and INPUTS not in table:
+        members = columns.listed_members(layout, origins)
+    if not members and total is None:
         raise InputError(
-            f"The table has no counts of input cells. Its columns are {listing(table)}: "
+            f"The table has no counts of input cells. Its columns are {listing(table, 25)}: "
             "name the whole brain's column, or list the areas."
         )
-    counts = pd.DataFrame(
-        {name: checked_numbers(table, name, ids) for name in counted}, index=table.index
-    )
-    pooled, remainders = classify_counts(counts)
-    if areas is None:
-        roles |= dict.fromkeys(remainders, ("remainder", "counted in the whole brain only"))
-        roles |= {name: ("pooled", f"contains {listing(pooled[name])}") for name in pooled}
-    chosen = [name for name in counted if name not in roles]
-    roles |= dict.fromkeys(chosen, ("area", ""))
-    rows = [(name, *roles.get(name, ("not listed", ""))) for name in table]
+    refuse_shares(layout.own, total, list(members))
+    values = [sum(counts[name].to_numpy() for name in names) for names in members.values()]
     return Brains(
         table,
         ids,
         starters,
-        [INPUTS, *chosen],
-        np.vstack([_whole_brain(table, ids, counts, pooled), counts[chosen].to_numpy(float).T]),
-        pd.DataFrame(rows, columns=["column", "role", "reason"]),
-        frozenset(name for name in pooled if not set(pooled[name]).isdisjoint(chosen)),
+        [INPUTS, *members],
+        np.vstack([_whole_brain(ids, layout, total), *values]),
+        columns.roles(layout, members, origins),
+        layout.overlapping(members),
+        sites_of(members, tree) if tree and sites else {},
+        tree,
     )
+
+
+def _injected(table: pd.DataFrame, ids: np.ndarray, side: str | None) -> np.ndarray | None:
+    """Each brain's injected side, or None if no brain has one."""
+    column = next((table[name] for name in table if name.casefold() == _SIDE), None)
+    words = np.full(len(ids), side or "", dtype=object)
+    if column is not None:
+        words = np.where(is_blank(column), words, column.astype(str).str.strip())
+    if not any(words):
+        warn("No injected side is given (--side), so left and right are added together.")
+        return None
+    for name, word in zip(ids, words, strict=True):
+        if not side_named(word):
+            raise InputError(f"The side of brain {name!r} is {word!r}, not left or right.")
+    return np.array([side_named(word) for word in words])
+
+
+def _check_sides(ids: np.ndarray, own: pd.DataFrame) -> None:
+    sides = np.array([split_side(name)[1] for name in own])
+    ipsi, contra = (own.loc[:, sides == s].sum(axis=1).to_numpy() for s in ("ipsi", "contra"))
+    if doubt := doubted_sides(ids, ipsi, contra):
+        raise InputError(doubt)
 
 
 def _tidy(table: pd.DataFrame) -> pd.DataFrame:
@@ -234,18 +312,13 @@ def checked_numbers(
     raise InputError(f"Brain {ids[row]!r} has {found} in column {name!r}. {need}")
 
 
-def _whole_brain(
-    table: pd.DataFrame, ids: np.ndarray, counts: pd.DataFrame, pooled: dict[str, list[str]]
-) -> np.ndarray:
-    # What each column adds to the others: all of a leaf, and what a parent has beyond its parts.
-    own = counts.copy()
-    for parent, parts in pooled.items():
-        beyond = (counts[parent] - counts[parts].sum(axis=1, skipna=False)).clip(lower=0)
-        own[parent] = beyond if (beyond > 1e-6 * counts[parent]).any() else 0.0
-    if INPUTS in table:
-        total = checked_numbers(table, INPUTS, ids)
+def _whole_brain(ids: np.ndarray, layout: Areas, total: np.ndarray | None) -> np.ndarray:
+    own = layout.own
+    if total is not None:
         _warn_of_excess(ids, own, total)
         return total
+    if layout.roots:
+        return layout.counts[layout.roots].sum(axis=1, skipna=False).to_numpy()
     blank = own.isna()
     complete = ~blank.any(axis=1)
     if complete.all():
@@ -270,20 +343,3 @@ def _warn_of_excess(ids: np.ndarray, own: pd.DataFrame, total: np.ndarray) -> No
             f"The areas add up to more than column {INPUTS!r} in {listing(ids[excess])}. Check "
             "those counts, and whether one area contains another."
         )
-
-
-def warn(message: str) -> None:
-    """Tell the user something that affects how a result is read."""
-    warnings.warn(message, UserWarning, stacklevel=3)
-
-
-def require_choice(name: str, value: str, choices: Collection[str]) -> None:
-    """Refuse an option that is not one of the choices."""
-    if value not in choices:
-        raise InputError(f"{name} is {value!r}; choose from {listing(choices)}.")
-
-
-def require_between(name: str, value: float, low: float, high: float) -> None:
-    """Refuse an option out of range, or NaN."""
-    if not low <= value <= high:
-        raise InputError(f"{name} must be between {low:,.10g} and {high:,.10g}, not {value:g}.")

@@ -9,9 +9,10 @@ import pandas as pd
 
 from neurocensus.errors import InputError, listing
 from neurocensus.io import numbers
-from neurocensus.io.sheets import filled, key, numeric
+from neurocensus.io.sheets import filled, key, numeric, read_sheets
+from neurocensus.tracing.anatomy import side_named
 from neurocensus.tracing.reading import frame, names
-from neurocensus.tracing.reading.layout import Table, Wanted, find_table
+from neurocensus.tracing.reading.layout import Table, find_list
 from neurocensus.tracing.reading.names import Role
 
 _FILE = Role("--file", (r"(counts?|output|data)?(files?|paths?|folder)(name|path)?",))
@@ -19,10 +20,10 @@ _SIDE = Role(
     "--side", (r"inj(ect(ed|ion))?(side|hemisphere)", "side|hemisphere|ipsi(lateral)?(side)?")
 )
 _FILE_SIDE = Role("--file-side", ("file(side|hemisphere)",))
-_IMAGES = Role("--images", ("images?",))
+_IMAGES = Role("--images", ("images?|column",))
+_STARTER_FILE = Role("--starter-file", ("starters?(files?|paths?)(name|path)?",))
 SECTIONING = ("section_interval", "starter_interval", "section_thickness", "cell_diameter")
-_SIDES = {"l": "left", "left": "left", "r": "right", "right": "right", "": None}
-_SIDES |= {"lh": "left", "rh": "right", "both": None, "bilateral": None, "midline": None}
+_NO_SIDE = ("both", "bilateral", "midline")
 _IN_FOLDERS = (
     "summary.csv",
     "cells_stats.csv",
@@ -41,41 +42,82 @@ class Source:
     side: str | None
     """The hemisphere that the whole file is of."""
     images: str
-    """The brain's images in a QuPath file of several brains."""
+    """The brain's images or column, in a file of several brains."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    brains: pd.DataFrame
+    """One row per brain, with `brain`, `starters`, `side` and other columns."""
+    sources: list[Source]
+    starter_sources: list[Source]
 
 
 def read_manifest(
     path: Path, sheet: str | int | None, decimal: str | None, encoding: str | None
-) -> tuple[pd.DataFrame, list[Source]]:
-    """One row per brain, with `brain`, `starters`, `side` and other columns; and their files."""
-    table = find_table(path, Wanted(), sheet, encoding)
-    brain, starters, file = map(table.find, (names.BRAIN, names.STARTERS, _FILE))
-    if brain is None or starters is None or file is None:
-        raise InputError(
-            f"{table.body.where} needs the columns brain, file and starters; it has "
-            f"{listing(table.names, 20)}."
-        )
-    table = _rows_with_files(table, brain, starters, file)
-    side, file_side, images = map(table.find, (_SIDE, _FILE_SIDE, _IMAGES))
+) -> Manifest | None:
+    """The brains and their files, or None if the table has no columns of brains and files."""
+    table = find_list(read_sheets(path, sheet=sheet, encoding=encoding), names.BRAIN, _FILE)
+    brain, file = (table.find(names.BRAIN), table.find(_FILE)) if table else (None, None)
+    if table is None or brain is None or file is None:
+        return None
+    table = _rows_with_files(table, brain, table.find(names.STARTERS), file)
+    file_side, images, starter_file = map(table.find, (_FILE_SIDE, _IMAGES, _STARTER_FILE))
     labels = np.frompyfunc(numbers.as_label, 1, 1)(table.body.values)
-    sources = [
-        Source(
-            row[brain],
-            found,
-            None if file_side is None else _side(row[file_side], row[brain], table),
-            "" if images is None else row[images],
+
+    def sources(column: int | None) -> list[Source]:
+        return [
+            Source(
+                row[brain],
+                found,
+                None if file_side is None else _side(row[file_side], row[brain], table),
+                "" if images is None else row[images],
+            )
+            for row in labels
+            if column is not None and row[column]
+            for found in _files(path.parent, row[column], row[brain])
+        ]
+
+    kept = [c for c in range(len(table.names)) if c not in (file, file_side, images, starter_file)]
+    brains = _described(table.take_columns(kept), decimal)
+    return Manifest(brains, sources(file), sources(starter_file))
+
+
+def with_samples(
+    brains: pd.DataFrame, path: Path, decimal: str | None, encoding: str | None
+) -> pd.DataFrame:
+    """Join a sample sheet, which must have a row for every brain."""
+    table = find_list(read_sheets(path, encoding=encoding), names.BRAIN)
+    if table is None or (column := table.find(names.BRAIN)) is None:
+        raise InputError(f"{path} needs a column 'brain', with a row for each brain.")
+    samples = _described(table.take_rows(filled(table.body.values[:, column])), decimal)
+    rows = [names.called(list(samples["brain"]), name) for name in brains["brain"]]
+    if absent := [name for name, at in zip(brains["brain"], rows, strict=True) if len(at) != 1]:
+        raise InputError(
+            f"{path} has no row for brain {listing(absent)}. It has {listing(samples['brain'])}."
         )
-        for row in labels
-        for found in _files(path.parent, row[file], row[brain])
-    ]
-    kept = [c for c in range(len(table.names)) if c not in (file, file_side, images, side)]
-    roles = {"brain": kept.index(brain), "starters": kept.index(starters)}
-    described = table.take_columns(kept)
+    samples = samples.iloc[[at[0] for at in rows]].drop(columns="brain").reset_index(drop=True)
+    for name in brains.columns.intersection(samples.columns):
+        if (brains[name].notna() & samples[name].notna() & (brains[name] != samples[name])).any():
+            raise InputError(f"{path} and the manifest disagree on {name!r}. Give it in one.")
+        samples[name] = samples[name].where(samples[name].notna(), brains[name])
+    return brains.assign(**samples)
+
+
+def _described(table: Table, decimal: str | None) -> pd.DataFrame:
+    """One row per brain, from a table that may have several."""
+    side = table.find(_SIDE)
+    described = table.take_columns([c for c in range(len(table.names)) if c != side])
+    found = {"brain": described.find(names.BRAIN), "starters": described.find(names.STARTERS)}
+    roles = {role: column for role, column in found.items() if column is not None}
     decimal = decimal or frame.decimal_mark(described, roles["brain"])
-    brains = frame.to_frame(described, roles, decimal)
-    brains = brains.rename(columns=_standard_name)
-    brains["side"] = [None if side is None else _side(r[side], r[brain], table) for r in labels]
-    return _one_row_each(brains, table), sources
+    brains = frame.to_frame(described, roles, decimal).rename(columns=_standard_name)
+    sides = [""] * len(brains) if side is None else table.body.values[:, side]
+    brains["side"] = [
+        _side(numbers.as_label(value), name, table)
+        for value, name in zip(sides, brains["brain"], strict=True)
+    ]
+    return _one_row_each(brains if "starters" in roles else brains.assign(starters=np.nan), table)
 
 
 def _standard_name(name: str) -> str:
@@ -85,29 +127,32 @@ def _standard_name(name: str) -> str:
     return plain if plain in (*SECTIONING, "group") else name
 
 
-def _rows_with_files(table: Table, brain: int, starters: int, file: int) -> Table:
+def _rows_with_files(table: Table, brain: int, starters: int | None, file: int) -> Table:
     """A row with a file but no brain continues the brain above it."""
     values = table.body.values
-    for row in np.flatnonzero(~filled(values[:, file]) & numeric(values[:, starters])).tolist():
+    counted = (
+        numeric(values[:, starters]) if starters is not None else filled(values).sum(axis=1) > 1
+    )
+    for row in np.flatnonzero(~filled(values[:, file]) & counted).tolist():
         if values[row, brain] is not None and not names.is_summary(values[row, brain]):
             raise InputError(f"{table.body.where}: brain {values[row, brain]!r} has no file.")
     table = table.take_rows(filled(values[:, file]))
     values = table.body.values
     for row, place in enumerate(table.body.rows):
         if values[row, brain] is None:
-            if row == 0 or values[row, starters] is not None:
+            if row == 0 or (starters is not None and values[row, starters] is not None):
                 raise InputError(f"{table.body.where}: {place} has a file but no brain name.")
             values[row, brain] = values[row - 1, brain]
     return table
 
 
 def _side(value: str, brain: str, table: Table) -> str | None:
-    word = key(value).removesuffix(" hemisphere").removesuffix(" side")
-    if word not in _SIDES and not numbers.is_missing(value):
+    side = side_named(key(value))
+    if side is None and key(value) not in _NO_SIDE and value and not numbers.is_missing(value):
         raise InputError(
             f"{table.body.where}: the side of brain {brain!r} is {value!r}, not left or right."
         )
-    return _SIDES.get(word)
+    return side
 
 
 def _files(folder: Path, entry: str, brain: str) -> list[Path]:

@@ -1,5 +1,6 @@
 """One program's table of counts, and the cells found in it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from neurocensus.errors import InputError
 from neurocensus.io import numbers
 from neurocensus.io.sheets import Sheet, squashed
-from neurocensus.tracing.importing.atlas import Region
+from neurocensus.tracing.atlas import Region
 
 
 class Place(NamedTuple):
@@ -19,7 +20,14 @@ class Place(NamedTuple):
     """As the file has it, or the atlas's acronym once matched."""
     region: Region | None
     side: str | None
-    """"left", "right", or None if the file does not say."""
+    """"left" or "right", "ipsi" or "contra", or None if the file does not say."""
+    among: tuple[Region, ...] = ()
+    """The parts of the region that the cells may be in, if the file cannot tell them apart."""
+
+
+def is_outside(label: str) -> bool:
+    """Whether this is a program's name for what lies around the brain."""
+    return bool(re.fullmatch("background|outside.*|void|clearlabel|universe|0", squashed(label)))
 
 
 @dataclass(frozen=True)
@@ -31,17 +39,20 @@ class Output:
     decimal: str | None
 
     def has(self, *names: str) -> bool:
-        return all(names) and set(names) <= set(map(squashed, self.header))
+        return all(names) and set(names) <= {*self.header, *map(squashed, self.header)}
 
     def index(self, name: str) -> int:
-        own = [name == title or name == squashed(title) for title in self.header]
-        return own.index(True)
+        titles = self.header if name in self.header else list(map(squashed, self.header))
+        return titles.index(name)
+
+    def column(self, name: str) -> np.ndarray:
+        return self.body.values[:, self.index(name)]
 
     def labels(self, name: str) -> list[str]:
         """A column as text; blanks if there is no such column."""
         if not self.has(name):
             return [""] * len(self.body.rows)
-        return [numbers.as_label(value) for value in self.body.values[:, self.index(name)]]
+        return [numbers.as_label(value) for value in self.column(name)]
 
     def counts(self, name: str, *, blank_is_zero: bool = False) -> np.ndarray:
         """A column of cell counts."""

@@ -1,8 +1,9 @@
 """Read what brainmapper (cellfinder), Nutil, PyNutil, QuPath with ABBA, and ClearMap write."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from neurocensus.errors import InputError, listing
 from neurocensus.io import numbers
 from neurocensus.io.sheets import filled, read_sheets
-from neurocensus.tracing.importing.atlas import Atlas, Region
+from neurocensus.tracing.atlas import Atlas, Region
+from neurocensus.tracing.importing import tables
 from neurocensus.tracing.importing.output import Output, Place
 from neurocensus.tracing.reading.names import is_summary
 
@@ -33,6 +35,7 @@ class Program:
 
 
 QUPATH = Program("QuPath", "name", total="numdetections")
+TABLE = Program("table of regions", "")
 _ALL_POINTS = Program("brainmapper", "structurename", side="hemisphere")
 _NUTIL = Program("Nutil", "regionname", "regionid", "objectcount")
 _PROGRAMS = {
@@ -49,9 +52,20 @@ _PROGRAMS = {
     ),
     ("regionid", "regionname", "objectcount"): _NUTIL,
     ("idx", "name", "objectcount"): Program(
-        "PyNutil", "name", "idx", "objectcount", "lefthemiobjectcount", "righthemiobjectcount"
+        "PyNutil",
+        "name",
+        "idx",
+        "objectcount",
+        "lefthemiobjectcount",
+        "righthemiobjectcount",
+        blank_is_zero=True,
     ),
+    ("xt", "yt", "zt", "name"): Program("ClearMap", "name", "id", side="hemisphere"),
     ("name", "numdetections"): QUPATH,
+    # A section without detections has no such column.
+    ("image", "name", "classification"): QUPATH,
+    ("image", "name", "class"): QUPATH,
+    ("imagename", "name", "classification"): QUPATH,
 }
 
 
@@ -74,7 +88,8 @@ def open_output(path: Path, decimal: str | None, encoding: str | None) -> tuple[
         raise InputError(
             f"{path} is not an output that can be imported: brainmapper's summary.csv or "
             "all_points.csv, Nutil's RefAtlasRegions, PyNutil's counts, QuPath's annotation "
-            f"measurements or ClearMap's cells_stats. It starts with "
+            "measurements, ClearMap's cells or cells_stats, or a table with a column of regions "
+            "and columns of counts. It starts with "
             f"{listing(filter(None, sheets[0].values[0]))}."
         )
     return found[0]
@@ -86,13 +101,15 @@ def _recognise(output: Output) -> Program | None:
             return program
     per_cell = output.has("structurename", "hemisphere")
     counted = any(re.search("count|cells", title, re.IGNORECASE) for title in output.header)
-    return _ALL_POINTS if per_cell and not counted else None
+    if per_cell and not counted:
+        return _ALL_POINTS
+    return TABLE if tables.is_table(output) else None
 
 
 def count_cells(program: Program, output: Output, atlas: Atlas) -> Counter[Place]:
     """The cells in each region and hemisphere."""
-    if not output.body.rows:
-        raise InputError(f"{output.body.where} has a header, but no regions.")
+    if not output.body.rows:  # These programs may list only what has cells.
+        return Counter()
     if program == _NUTIL and set(map(str.upper, output.labels(program.total))) == {"N/A"}:
         raise InputError(
             f"{output.body.where}: every 'Object count' is N/A, because Nutil ran with object "
@@ -132,10 +149,11 @@ def _without_totals(program: Program, output: Output, atlas: Atlas) -> Output:
 
 def _by_side(program: Program, output: Output) -> dict[str | None, np.ndarray]:
     """Counts for left and right; under None, those that the file gives no side."""
+    counts = partial(output.counts, blank_is_zero=program.blank_is_zero)
     if not output.has(program.left, program.right):
-        return {None: output.counts(program.total, blank_is_zero=program.blank_is_zero)}
-    left, right = output.counts(program.left), output.counts(program.right)
-    total = output.counts(program.total) if output.has(program.total) else left + right
+        return {None: counts(program.total)}
+    left, right = counts(program.left), counts(program.right)
+    total = counts(program.total) if output.has(program.total) else left + right
     for row in np.flatnonzero(left + right > total)[:1]:
         raise InputError(
             f"{output.body.where}: in {output.body.rows[row]}, left and right add up to more than "
@@ -149,23 +167,47 @@ def _places(program: Program, output: Output, atlas: Atlas) -> list[Place]:
     names = output.labels(program.name)
     ids = output.labels(program.id)
     named = {name: atlas.match(name) for name in set(names)}
-    numbered = {text: _by_id(text, atlas) for text in set(ids)}
-    both = [(i, n) for i, n in zip(ids, names, strict=True) if n and numbered[i]]
+    numbered = {text: atlas.by_id.get(_number(text)) for text in set(ids)}
+    rounded = _rounded_ids(set(ids), atlas) if program.title == "ClearMap" else {}
+    both = [
+        (i, n) for i, n in zip(ids, names, strict=True) if n and numbered[i] and i not in rounded
+    ]
     if 2 * sum(numbered[i] == named[n] for i, n in both) < len(both):
         number, name = next((i, n) for i, n in both if numbered[i] != named[n])
         raise InputError(
-            f"{output.body.where} is from another atlas than {atlas.path}: its region {number} is "
+            f"{output.body.where} is from another atlas than this one: its region {number} is "
             f"{name!r}. Pass the atlas that it was registered to with --atlas."
         )
     sides = output.labels(program.side)
     places = []
     for number, name, side in zip(ids, names, sides, strict=True):
-        region = numbered[number] or named[name]
-        label = region.acronym if region else name or number
-        places.append(Place(label, region, _SIDES.get(re.sub(r"[.,]0+$", "", side.lower()))))
+        among = rounded.get(number, ())
+        region = _around(among, atlas) if among else numbered[number] or named[name]
+        label = " or ".join(r.acronym for r in among) or (
+            region.acronym if region else name or number
+        )
+        hemisphere = _SIDES.get(re.sub(r"[.,]0+$", "", side.lower()))
+        places.append(Place(label, region, hemisphere, among if len(among) > 1 else ()))
     return places
 
 
-def _by_id(text: str, atlas: Atlas) -> Region | None:
+def _number(text: str) -> int:
     digits = re.sub(r"[.,]0{1,2}$|\W", "", text)
-    return atlas.by_id.get(int(digits)) if digits.isdecimal() else None
+    return int(digits) if digits.isdecimal() else 0
+
+
+def _rounded_ids(ids: set[str], atlas: Atlas) -> dict[str, tuple[Region, ...]]:
+    """The regions that each large id may mean, if the ids passed through 32-bit floats."""
+    large = {text: _number(text) for text in ids if 2**24 < _number(text) < 2**32}
+    if any(int(np.float32(number)) != number for number in large.values()):
+        return {}
+    regions = defaultdict(list)
+    for region in atlas.regions:
+        regions[int(np.float32(region.id))].append(region)
+    return {text: tuple(regions[number]) for text, number in large.items() if number in regions}
+
+
+def _around(regions: tuple[Region, ...], atlas: Atlas) -> Region | None:
+    """The smallest region that contains them all."""
+    above = atlas.lineage(regions[0])
+    return next((a for a in above if all(a in atlas.lineage(r) for r in regions)), None)

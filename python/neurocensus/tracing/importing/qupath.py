@@ -3,16 +3,22 @@
 import re
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from neurocensus.errors import InputError, listing
 from neurocensus.io.sheets import squashed
-from neurocensus.tracing.importing.atlas import Atlas, Region
+from neurocensus.tracing.atlas import Atlas, Region
 from neurocensus.tracing.importing.output import Output, Place
 
 _SIDED = re.compile(r"(left|right)\s*:\s*(.*)", re.IGNORECASE)
 _WHOLE = Place("outside the atlas", None, None)
 _MOST_OVERLAP = 0.01
+_ALL = "Num Detections"
+#: Columns that count an annotation's own vertices or its parts, not cells.
+_NOT_CELLS = ("numpoints", "numannotations")
 
 
 class _Row(NamedTuple):
@@ -23,15 +29,14 @@ class _Row(NamedTuple):
     """The cells outside any sub-region, in exports whose script adds such a column."""
 
 
-def count_sections(output: Output, atlas: Atlas, marker: str | None) -> dict[str, Counter[Place]]:
+def count_sections(output: Output, atlas: Atlas, column: str) -> dict[str, Counter[Place]]:
     """For each image, the cells in each region that are in none of its parts."""
     kinds = output.labels("objecttype")
     output = output.where_rows(lambda row: kinds[row].lower() in ("", "annotation"))
     classes = output.labels("classification" if output.has("classification") else "class")
-    column = _column(output, marker)
-    counts = output.counts(column, blank_is_zero=True)
-    direct = f"{column[4:]} Count"
-    directs = output.counts(direct, blank_is_zero=True) if direct in output.header else 0 * counts
+    # QuPath writes no column for a class that a section does not have.
+    counts = _counts(output, column)
+    directs = _counts(output, f"{column[4:]} Count")
     names, parents = output.labels("name"), output.labels("parent")
     images = output.labels("image" if output.has("image") else "imagename")
     regions = {name: _region(name, atlas) for name in set(names)}
@@ -63,21 +68,57 @@ def count_sections(output: Output, atlas: Atlas, marker: str | None) -> dict[str
     return {image: _own_cells(rows, atlas, output, image) for image, rows in sections.items()}
 
 
-def _column(output: Output, marker: str | None) -> str:
-    titles = [t for t in output.header if re.match(r"num[ _](?!.* per mm)", t, re.IGNORECASE)]
-    classes = [title for title in titles if squashed(title) != "numdetections"]
-    if marker is None and len(classes) <= 1:
-        return classes[0] if classes else "numdetections"
-    wanted = (marker or "").casefold()
-    for prefix in (r"(num[ _])?", r"num[ _].*:[ _]?"):
-        found = [t for t in titles if re.fullmatch(prefix + re.escape(wanted), t.casefold())]
-        if len(found) == 1:
+def _counts(output: Output, column: str) -> np.ndarray:
+    if title := _title(output, column):
+        return output.counts(title, blank_is_zero=True)
+    return np.zeros(len(output.body.rows), dtype=int)
+
+
+def _title(output: Output, column: str) -> str:
+    """The column as this file spells it, or a blank."""
+    return next((title for title in output.header if _spelling(title) == _spelling(column)), "")
+
+
+def _spelling(title: str) -> str:
+    """Other punctuation is kept: it tells marker+ from marker-."""
+    return re.sub(r"[_ ]", "", title.casefold())
+
+
+def _titles(outputs: Sequence[Output]) -> list[str]:
+    titles = {
+        _spelling(title): title
+        for output in outputs
+        for title in output.header
+        if re.match(r"num([ _]|detections)(?!.* per mm)", title, re.IGNORECASE)
+    }
+    return [title for title in titles.values() if squashed(title) not in _NOT_CELLS]
+
+
+def counted_column(outputs: Sequence[Output], marker: str | None, option: str) -> str:
+    """One column for all the files, so that every section counts the same kind of cell."""
+    titles = _titles(outputs)
+    if marker is None:
+        classes = [title for title in titles if _spelling(title) != _spelling(_ALL)]
+        if all(np.array_equal(_counts(o, c), _counts(o, _ALL)) for o in outputs for c in classes):
+            return _ALL
+    for prefix in ("(num)?", "num.*:") if marker else ():
+        wanted = prefix + re.escape(_spelling(marker or ""))
+        if len(found := [t for t in titles if re.fullmatch(wanted, _spelling(t))]) == 1:
             return found[0]
-    cause = f"has no single class {marker!r}" if marker else "counts several classes of cell"
+    cause = f"has no single class {marker!r}" if marker else "counts several kinds of cell"
     raise InputError(
-        f"{output.body.where} {cause}. Choose the input cells with --marker, from: "
+        f"{outputs[0].body.where} {cause}. Choose the cells to count with {option}, from: "
         f"{listing((repr(title[4:]) for title in titles), 20)}."
     )
+
+
+def require_column(brain: str, outputs: Sequence[Output], column: str) -> None:
+    """A section may lack the column, but a brain that lacks it was measured in another way."""
+    if not any(_title(output, column) for output in outputs):
+        raise InputError(
+            f"No file of brain {brain!r} has the column {column!r}. "
+            "Detect and classify its cells as in the other brains, and export again."
+        )
 
 
 def _region(name: str, atlas: Atlas) -> Region | None:

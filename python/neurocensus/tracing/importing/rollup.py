@@ -6,48 +6,39 @@ from pathlib import Path
 from neurocensus.errors import InputError
 from neurocensus.io import limits, numbers, text
 from neurocensus.io.sheets import read_sheets
-from neurocensus.tracing.importing.atlas import Atlas, Region
+from neurocensus.tracing.anatomy import regions_at
+from neurocensus.tracing.atlas import Atlas
 from neurocensus.tracing.importing.output import Place
 from neurocensus.tracing.reading.names import AREA
 
 USED, EXCLUDED, UNMATCHED = "used", "excluded", "unmatched"
 REST = "rest"
-MAJOR_DIVISIONS = (
-    "Isocortex",
-    "OLF",
-    "HPF",
-    "CTXsp",
-    "STR",
-    "PAL",
-    "TH",
-    "HY",
-    "MB",
-    "P",
-    "MY",
-    "CB",
-)
 
 
 class Rollup:
     """A cell goes to the smallest region above it that the user named or excluded."""
 
     def __init__(
-        self, atlas: Atlas, areas: Sequence[str], exclude: Sequence[str], *, by_side: bool
+        self,
+        atlas: Atlas,
+        areas: Sequence[str],
+        exclude: Sequence[str],
+        level: str | int,
+        *,
+        by_side: bool,
     ) -> None:
         self._atlas = atlas
         self._suffixes = ("_ipsi", "_contra") if by_side else ("",)
         self._excluded = {atlas.require(label, "--exclude") for label in exclude}
-        named = [atlas.require(label, "--areas") for label in areas] or self._major_divisions()
+        named = [atlas.require(label, "--areas") for label in areas] or [
+            region
+            for region in regions_at(level, atlas)
+            if self._excluded.isdisjoint(atlas.lineage(region))
+        ]
         for region in self._excluded.intersection(named):
             raise InputError(f"{region.acronym} is in both --areas and --exclude.")
         parents = {above for region in named for above in atlas.lineage(region)[1:]}
         self._titles = {r: r.acronym + ("_other" if r in parents else "") for r in named}
-
-    def _major_divisions(self) -> list[Region]:
-        found = [region for label in MAJOR_DIVISIONS if (region := self._atlas.match(label))]
-        if len(found) < len(MAJOR_DIVISIONS):
-            raise InputError("Name the areas to count with --areas, as in --areas VISp,LGd,RSP.")
-        return [r for r in found if self._excluded.isdisjoint(self._atlas.lineage(r))]
 
     @property
     def columns(self) -> list[str]:
@@ -56,6 +47,8 @@ class Rollup:
 
     def fate(self, place: Place, injected: str | None) -> tuple[str, str]:
         """The fate, with the column, the excluded region, or why the cells are unmatched."""
+        if len(fates := self.possible_fates(place, injected)) == 1:
+            return fates.pop()
         if place.region is None:
             return UNMATCHED, "not in the atlas"
         for region in self._atlas.lineage(place.region):
@@ -66,8 +59,16 @@ class Rollup:
                     return USED, self._titles[region]
                 if place.side is None:
                     return UNMATCHED, "no hemisphere"
-                return USED, self._titles[region] + self._suffixes[place.side != injected]
+                return USED, self._titles[region] + self._suffixes[not is_ipsi(place, injected)]
         return USED, REST
+
+    def possible_fates(self, place: Place, injected: str | None) -> set[tuple[str, str]]:
+        """The fates of the regions that a file cannot tell apart."""
+        return {self.fate(Place("", region, place.side), injected) for region in place.among}
+
+
+def is_ipsi(place: Place, injected: str | None) -> bool:
+    return place.side in ("ipsi", injected)
 
 
 def read_area_list(path: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """Figures of tracing data and results. Each function draws on ``ax``, or a new figure's, and
 returns the axes; ``ax.figure.savefig("name.pdf")`` saves it."""
 
+from neurocensus.tracing.plot.anatomy import bars, heatmap, hierarchy, pool_fractions
 from neurocensus.tracing.plot.counts import (
     convergence,
     curves,
@@ -12,12 +13,16 @@ from neurocensus.tracing.plot.counts import (
 )
 from neurocensus.tracing.plot.results import (
     chow,
+    chow_slopes,
     curve_ranks,
     differences,
     estimates,
+    group_intercepts,
     line_differences,
     regression,
     shares,
+    sides,
+    strain,
 )
 from neurocensus.tracing.plot.series import (
     area_fractions,
@@ -25,12 +30,15 @@ from neurocensus.tracing.plot.series import (
     fraction_drift,
     power,
     sectioning,
+    slope_intercept,
     sweep,
 )
 
 __all__ = [
     "area_fractions",
+    "bars",
     "chow",
+    "chow_slopes",
     "convergence",
     "curve_ranks",
     "curves",
@@ -39,8 +47,12 @@ __all__ = [
     "estimates",
     "fraction",
     "fraction_drift",
+    "group_intercepts",
+    "heatmap",
+    "hierarchy",
     "line_differences",
     "pool",
+    "pool_fractions",
     "power",
     "quantiles",
     "regression",
@@ -48,5 +60,8 @@ __all__ = [
     "scaling",
     "sectioning",
     "shares",
+    "sides",
+    "slope_intercept",
+    "strain",
     "sweep",
 ]

@@ -8,18 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from neurocensus.reports import figures
+from neurocensus.tracing.checks import Names, as_list, require_choice
 from neurocensus.tracing.columns import INPUTS
-from neurocensus.tracing.covariates import groups_of
+from neurocensus.tracing.covariates import group_terms, groups_of
 from neurocensus.tracing.curves import SHAPES, select_curves
 from neurocensus.tracing.lines import per_brain, power_of_ten
 from neurocensus.tracing.plot import style
 from neurocensus.tracing.simulation.pool import simulate_pool_fit
 from neurocensus.tracing.statistics.counts import CONSTANT, CountRegression
 from neurocensus.tracing.statistics.least_squares import LeastSquares, ratio
-from neurocensus.tracing.table import Brains, Table, as_list, prepare, require_choice
+from neurocensus.tracing.table import Brains, Table, prepare
 
 
-def _one_area(table: Table, area: str, group: str | None = None) -> Brains:
+def _one_area(table: Table, area: str, group: Names | None = None) -> Brains:
     brains = prepare(table, covariates=as_list(group))
     if area in brains.names:
         return brains.only([area])
@@ -34,7 +35,7 @@ def _starter_axes(ax: Axes | None, area: str, ylabel: str) -> Axes:
     return ax
 
 
-def _points(ax: Axes, brains: Brains, values: np.ndarray, group: str | None) -> None:
+def _points(ax: Axes, brains: Brains, values: np.ndarray, group: Names | None) -> None:
     """Values on a log axis, by group. Zeros, which it cannot show, are ticks along its foot."""
     members = {"": np.ones(len(values), dtype=bool)} if group is None else groups_of(brains, group)
     ungrouped = ~np.any(list(members.values()), axis=0)
@@ -56,8 +57,27 @@ def _points(ax: Axes, brains: Brains, values: np.ndarray, group: str | None) -> 
         figures.legend(ax, handles[:-1], list(members))
 
 
-def _line(ax: Axes, brains: Brains, area: str, per: np.ndarray = CONSTANT) -> None:
+def _parallel_lines(ax: Axes, brains: Brains, area: str, group: Names, per: np.ndarray) -> None:
+    """A line of one slope for each group, over its own starters."""
+    design = [CONSTANT, brains.log_starters, *group_terms(brains, group)]
+    model = CountRegression(design, brains.of(area)[None], per)
+    fitted = np.array([model.estimate(k)[0] for k in range(len(design))]) @ np.broadcast_arrays(
+        *design
+    )
+    limits = ax.get_ylim()
+    for index, keep in enumerate(groups_of(brains, group).values()):
+        ends = np.flatnonzero(keep)[np.argsort(brains.starters[keep])[[0, -1]]]
+        colour = style.series_style(index)["color"]
+        ax.plot(brains.starters[ends], power_of_ten(fitted[ends]), color=colour, lw=1.2, zorder=1)
+    ax.set_ylim(limits)
+
+
+def _line(
+    ax: Axes, brains: Brains, area: str, group: Names | None, per: np.ndarray = CONSTANT
+) -> None:
     """The fitted line of counts / per, with its 95% band, which may run off the axes."""
+    if group is not None:
+        return _parallel_lines(ax, brains, area, group, per)
     at = np.linspace(brains.log_starters.min(), brains.log_starters.max(), 25)
     counts = np.tile(brains.of(area), (len(at), 1))
     line = CountRegression([CONSTANT, brains.log_starters - at[:, None]], counts, per).coefficient(
@@ -73,33 +93,35 @@ def _line(ax: Axes, brains: Brains, area: str, per: np.ndarray = CONSTANT) -> No
 
 
 def scaling(
-    table: Table, area: str = INPUTS, *, group: str | None = None, ax: Axes | None = None
+    table: Table, area: str = INPUTS, *, group: Names | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Inputs against starters on log-log axes, with the line through all brains and its band."""
+    """Inputs against starters on log-log axes, with a line and its band, or one for each group."""
     brains = _one_area(table, area, group)
     ax = _starter_axes(ax, area, "Input cells")
     _points(ax, brains, brains.of(area), group)
-    _line(ax, brains, area)
+    _line(ax, brains, area, group)
     return ax
 
 
-def fraction(table: Table, area: str, *, group: str | None = None, ax: Axes | None = None) -> Axes:
+def fraction(
+    table: Table, area: str, *, group: Names | None = None, ax: Axes | None = None
+) -> Axes:
     """An area's share of the whole brain's inputs against starters, with its trend."""
     brains = _one_area(table, area, group)
     ax = _starter_axes(ax, area, "Input fraction (%)")
     _points(ax, brains, ratio(brains.of(area), brains.total / 100), group)
-    _line(ax, brains, area, brains.total / 100)
+    _line(ax, brains, area, group, brains.total / 100)
     return ax
 
 
 def convergence(
-    table: Table, area: str = INPUTS, *, group: str | None = None, ax: Axes | None = None
+    table: Table, area: str = INPUTS, *, group: Names | None = None, ax: Axes | None = None
 ) -> Axes:
     """Inputs divided by starters, against starters."""
     brains = _one_area(table, area, group)
     ax = _starter_axes(ax, area, "Convergence index")
     _points(ax, brains, brains.of(area) / brains.starters, group)
-    _line(ax, brains, area, brains.starters)
+    _line(ax, brains, area, group, brains.starters)
     return ax
 
 

@@ -1,29 +1,16 @@
 """Tables of results, one row per area. Each shows every row it is given, so select a few dozen."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
 from neurocensus.reports import figures
+from neurocensus.tracing.checks import require_choice
 from neurocensus.tracing.plot import style
 from neurocensus.tracing.statistics.testing import LEVEL
-from neurocensus.tracing.table import listing, require_choice
-
-
-def height_for(rows: int) -> float:
-    """Inches that leave room for one label per row."""
-    return 1.2 + 0.21 * rows
-
-
-def _area_axes(ax: Axes | None, areas: Sequence[str]) -> Axes:
-    ax = style.axes(ax, height_for(len(areas)))
-    ax.set_yticks(range(len(areas)), [style.area_label(area) for area in areas], fontsize=9)
-    ax.set_ylim(len(areas) - 0.4, -0.6)
-    return ax
 
 
 def _require_one(table: pd.DataFrame, columns: list[str]) -> None:
@@ -66,7 +53,7 @@ def estimates(
     """One parameter of ``fit`` for each area, with its 95% interval."""
     require_choice("parameter", parameter, ("inputs_per_starter", "intercept", "slope"))
     _require_one(fits, ["group"])
-    ax = _area_axes(ax, list(fits["area"]))
+    ax = style.area_axes(ax, list(fits["area"]))
     ax.set_xlabel(parameter.replace("_", " ").capitalize())
     if parameter == "inputs_per_starter":
         figures.log_axis(ax, "x")
@@ -78,15 +65,68 @@ def estimates(
 def _pair_axes(pair: pd.DataFrame, ax: Axes | None) -> tuple[Axes, str, str]:
     _require_one(pair, ["group_a", "group_b"])
     a, b = (figures.plain(pair[side].iloc[0]) for side in ("group_a", "group_b"))
-    return _area_axes(ax, list(pair["area"])), a, b
+    return style.area_axes(ax, list(pair["area"])), a, b
 
 
-def differences(pair: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def differences(pair: pd.DataFrame, *, relative: bool = False, ax: Axes | None = None) -> Axes:
     """Fold changes of one pair of groups from ``compare_pairs``. Those that differ are orange."""
     ax, a, b = _pair_axes(pair, ax)
-    ax.set_xlabel(f"Fold change at equal starters\n{a} / {b}")
+    kind = "relative to the rest of the brain" if relative else "at equal starters"
+    ax.set_xlabel(f"Fold change {kind}\n{a} / {b}")
     figures.log_axis(ax, "x")
-    _intervals(ax, pair[["fold_change", "fold_low", "fold_high"]], pair["differs"].to_numpy(), 1)
+    names = [
+        relative * "relative_" + n for n in ("fold_change", "fold_low", "fold_high", "differs")
+    ]
+    _intervals(ax, pair[names[:3]], pair[names[3]].to_numpy(), 1)
+    return ax
+
+
+def group_intercepts(fits: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each group's intercept in each area, from ``fit`` with a ``group``."""
+    areas, groups = list(fits["area"].unique()), dict(list(fits.groupby("group", sort=False)))
+    ax, handles = style.area_axes(ax, areas), []
+    for index, (rows, y) in enumerate(
+        zip(groups.values(), style.lanes(len(areas), len(groups)), strict=True)
+    ):
+        rows = rows.set_index("area").reindex(areas).replace([-np.inf, np.inf], np.nan)
+        look = style.series_style(index)
+        ax.hlines(y, rows["intercept_low"], rows["intercept_high"], look["color"], linewidth=1)
+        handles += ax.plot(rows["intercept"], y, linestyle="", markersize=3, **look)
+    ax.set_xlabel("Intercept (log10 inputs at one starter)")
+    figures.legend(ax, handles, list(groups), loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def sides(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each region's contralateral share, from ``compare_sides``."""
+    ax = style.area_axes(ax, list(table["area"]))
+    ax.set_xlabel("Contralateral cells (%)")
+    values = 100 * table[["contra_share", "contra_share_low", "contra_share_high"]]
+    _intervals(ax, values, np.zeros(len(table), dtype=bool), 50)
+    return ax
+
+
+def strain(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The accuracies of ``classify_strain``, against always guessing the commonest strain."""
+    ax = style.axes(ax)
+    ax.bar(
+        table["validation"], table["accuracy"], 0.5, yerr=table["sd"].fillna(0), color=figures.BLUE
+    )
+    guess = ax.axhline(table["majority_baseline"].iloc[0], color=figures.ORANGE)
+    ax.set(ylabel="Accuracy", ylim=(0, 1.1), xlim=(-0.7, len(table) - 0.3))
+    figures.legend(ax, [guess], ["Guessing"], loc="upper right")
+    return ax
+
+
+def chow_slopes(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The slope of each area's fraction on either side of one threshold of ``chow_scan``."""
+    _require_one(table, ["threshold"])
+    ax, threshold = style.axes(ax), table["threshold"].iloc[0]
+    ax.axhline(0, color=figures.GREY, linewidth=1)
+    slopes = 1e4 * table[["slope_low", "slope_high"]].to_numpy().T
+    ax.plot([0, 1], slopes, "o-", color=figures.BLUE, markersize=4, linewidth=0.6, alpha=0.6)
+    ax.set_xticks([0, 1], [f"Up to {threshold:g} starters", f"Over {threshold:g}"])
+    ax.set(xlim=(-0.4, 1.4), ylabel="Change in fraction\n(% points per 100 starters)")
     return ax
 
 
@@ -109,14 +149,16 @@ def line_differences(
 
 def shares(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The result of ``single_starter_shares``: each share beside the mean input fraction."""
-    ax = _area_axes(ax, list(table["area"]))
+    ax = style.area_axes(ax, list(table["area"]))
     rows = np.arange(len(table))
     bars = ax.barh(rows, 100 * table["share"], color=figures.BLUE, height=0.6)
     (dots,) = ax.plot(
         100 * table["mean_input_fraction"], rows, "o", color=figures.ORANGE, markersize=4
     )
     ax.set_xlabel("Share of inputs (%)")
-    figures.legend(ax, [bars, dots], ["One starter", "Mean input fraction"], loc="lower right")
+    at = table["at_starters"].max()
+    label = "One starter" if at == 1 else f"At {at:,.0f} starters"
+    figures.legend(ax, [bars, dots], [label, "Mean input fraction"], loc="lower right")
     return ax
 
 
@@ -124,7 +166,7 @@ def _heatmap(
     ax: Axes | None, table: pd.DataFrame, column: str, value: str, darkest: float, digits: int
 ) -> Axes:
     grid = table.pivot_table(value, "area", column, sort=False)
-    ax = _area_axes(ax, list(grid.index))
+    ax = style.area_axes(ax, list(grid.index))
     ax.imshow(grid, cmap="Blues", vmin=0, vmax=darkest, aspect="auto", interpolation="none")
     labels = ["\n+ ".join(map(figures.plain, name.split("+"))) for name in grid.columns]
     ax.set_xticks(range(len(labels)), labels, fontsize=9)

@@ -1,5 +1,8 @@
 """Results of simulations, as one line for each value of a setting."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -34,6 +37,20 @@ def sweep(table: pd.DataFrame, parameter: str = "slope", *, ax: Axes | None = No
     ax = _lines(ax, table, x, parameter, by, f"{parameter}_sd")
     if (table[x] > 0).all():
         figures.log_axis(ax, "x")
+    return ax
+
+
+def slope_intercept(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Slope against intercept: of each area in ``fit``, or of each setting in a sweep."""
+    if "area" not in table:
+        return _lines(ax, table, "intercept", "slope", table.columns[0])
+    ax = style.axes(ax)
+    rows = table[np.isfinite(table["intercept"] + table["slope"])]
+    ax.plot(rows["intercept"], rows["slope"], "o", color=figures.BLUE, markersize=4)
+    for row in rows.itertuples():
+        place: dict[str, Any] = {"xytext": (3, 3), "textcoords": "offset points", "size": 7}
+        ax.annotate(style.area_label(row.area), (row.intercept, row.slope), **place)
+    ax.set(xlabel="Intercept (log10 inputs at one starter)", ylabel="Slope")
     return ax
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -36,9 +37,29 @@ def area_label(area: str) -> str:
     return "Whole brain" if area == INPUTS else plain(area)
 
 
+def height_for(rows: int) -> float:
+    """Inches that leave room for one label per row."""
+    return 1.2 + 0.21 * rows
+
+
+def area_axes(ax: Axes | None, areas: Sequence[str]) -> Axes:
+    """Axes with a labelled row for each area, from the top down."""
+    ax = axes(ax, height_for(len(areas)))
+    ax.set_yticks(range(len(areas)), [area_label(area) for area in areas], fontsize=9)
+    ax.set_ylim(len(areas) - 0.4, -0.6)
+    return ax
+
+
+def lanes(rows: int, series: int) -> np.ndarray:
+    """Series x rows: where each series lies within each row."""
+    return np.arange(rows) + 0.8 * ((np.arange(series)[:, None] + 0.5) / series - 0.5)
+
+
 def side_by_side(panels: Sequence[Draw], height: float = 3.7, *, rows: bool = False) -> Figure:
     """Panels in a line. With ``rows`` they share their labels of areas."""
-    figure = new_figure(min(PAGE_WIDTH, 1.5 + 4.5 * len(panels)), height)
+    figure = new_figure(
+        min(PAGE_WIDTH if rows else 4.5 + 3 * len(panels), 1.5 + 4.5 * len(panels)), height
+    )
     line = figure.subplots(1, len(panels), squeeze=False, sharey=rows)[0]
     for draw, ax in zip(panels, line, strict=True):
         draw(ax=ax)

@@ -33,7 +33,8 @@ def to_frame(table: Table, roles: dict[str, int], decimal: str) -> pd.DataFrame:
         places = listing(table.body.columns[index] for index in unnamed)
         table.note(f"numbers without a header are left out ({places}).")
     titles = {i: table.names[i] or table.body.columns[i] for i in others if i not in unnamed}
-    titles |= _starters_by_area(table, columns, roles["starters"])
+    if "starters" in roles:
+        titles |= _starters_by_area(table, columns, roles["starters"])
     if "inputs" not in roles and (total := _grand_total(titles, columns)) is not None:
         table.note(f"{titles.pop(total)!r} is the sum of the areas, so it is read as inputs.")
         roles = roles | {"inputs": total}
@@ -79,7 +80,8 @@ def _typed(
         )
     if texts and 2 * len(texts) < numeric(column).sum() and not _percentages(column):
         table.note(
-            f"{name!r} is read as text: brain {brains[texts[0]]!r} has {column[texts[0]]!r}."
+            f"{name!r} is read as text: brain {brains[texts[0]]!r} has {column[texts[0]]!r}.",
+            quotes_values=True,
         )
     return _labels(table, index)
 
@@ -91,7 +93,9 @@ def _labels(table: Table, index: int) -> np.ndarray:
     for label, _ in Counter(labels).most_common():
         if usual.setdefault(names.loosely(label), label) != label:
             same = usual[names.loosely(label)]
-            table.note(f"in {table.names[index]!r}, {label!r} is read as {same!r}.")
+            table.note(
+                f"in {table.names[index]!r}, {label!r} is read as {same!r}.", quotes_values=True
+            )
     return np.array([usual[names.loosely(label)] or np.nan for label in labels], dtype=object)
 
 
@@ -114,7 +118,7 @@ def _starters_by_area(
             if not is_count[index]:
                 break
             run.append(index)
-        while len(run) > 1 and np.mean(sum(columns[index] for index in run) == total) < 0.8:
+        while len(run) > 1 and np.mean(np.nansum([columns[i] for i in run], axis=0) == total) < 0.8:
             run.pop()
         renamed = {i: f"starters_{table.names[i]}" for i in run if table.names[i]}
         if len(run) > 1 and len(total) > 2 and not any("start" in key(table.names[i]) for i in run):

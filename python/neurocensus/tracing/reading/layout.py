@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,10 @@ _LAYOUT = (
     "Use one row per brain (or one column per brain) under a single header, with the brain's "
     "name, its starters and a count for each area."
 )
+
+
+class ValuesNote(UserWarning):
+    """A note that quotes what a column says about a brain, and so stays out of reports."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,9 @@ class Table:
         body = replace(self.body, values=self.body.values[:, kept], columns=columns)
         return replace(self, body=body, names=[self.names[index] for index in kept])
 
-    def note(self, message: str) -> None:
-        warnings.warn(f"{self.body.where}: {message}", stacklevel=3)
+    def note(self, message: str, *, quotes_values: bool = False) -> None:
+        kind = ValuesNote if quotes_values else UserWarning
+        warnings.warn(f"{self.body.where}: {message}", kind, stacklevel=3)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,23 @@ def find_table(path: Path, wanted: Wanted, sheet: str | int | None, encoding: st
     if not headers:
         raise InputError(_why_not(path, sheets, wanted))
     return _cut(headers[0])
+
+
+def find_list(sheets: list[Sheet], *roles: Role) -> Table | None:
+    """A list of brains that need have no counts: the table with a column for each role."""
+    found = []
+    for sheet in sheets:
+        headers = (
+            _Header(view, row, view.rows[row] if view is sheet else "")
+            for view in (sheet, sheet.transposed())
+            for row, line in enumerate(view.values[:20, :100])
+            if all(role.matches(list(line)) for role in roles)
+        )
+        found += list(islice(headers, 1))
+    if len(found) > 1:
+        places = listing(header.sheet.where for header in found)
+        raise InputError(f"Several sheets list brains: {places}. Choose one with --sheet.")
+    return _cut(found[0], described=True) if found else None
 
 
 def _long_header(sheet: Sheet, wanted: Wanted) -> _Header | None:
@@ -141,14 +164,19 @@ def _why_not(path: Path, sheets: list[Sheet], wanted: Wanted) -> str:
     )
 
 
-def _cut(header: _Header) -> Table:
+def _cut(header: _Header, *, described: bool = False) -> Table:
+    """With ``described``, a row of text alone may be a brain, so the header is one row."""
     sheet, row = header.sheet, header.row
     sheet.check_widths(header.line)
     values = sheet.values
     first, stop = max(row, 0), row + 1
-    while first > 0 and row - first < 2 and _is_header_row(values[first - 1]):
+    while not described and first > 0 and row - first < 2 and _is_header_row(values[first - 1]):
         first -= 1
-    while not header.long and 0 < stop < len(values) and _is_subheader(values[stop], values[row]):
+    while (
+        not (header.long or described)
+        and 0 < stop < len(values)
+        and _is_subheader(values[stop], values[row])
+    ):
         stop += 1
     body = replace(sheet, values=values[stop:], rows=sheet.rows[stop:]).unmerged()
     titles = _titles(values[first:stop], row - first) if stop else [""] * values.shape[1]

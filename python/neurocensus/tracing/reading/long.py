@@ -8,6 +8,7 @@ import pandas as pd
 from neurocensus.errors import InputError, listing
 from neurocensus.io import limits, numbers
 from neurocensus.io.sheets import filled, key, numeric
+from neurocensus.tracing.anatomy import split_side
 from neurocensus.tracing.reading import names
 from neurocensus.tracing.reading.layout import Table, Wanted
 
@@ -24,7 +25,7 @@ def widen(table: Table, wanted: Wanted, absent_as_zero: bool) -> Table:
     brain_of, brains = _codes(values[:, brain], fill=True)
     if (brain_of < 0).any():
         raise InputError(f"{where}: {table.body.rows[0]} has a count but no brain name.")
-    area_of, areas = _codes(_area_labels(table, area))
+    area_of, areas = _codes(_area_labels(table, area, brain_of))
     limits.at_most(len(brains) * len(areas), limits.MAX_TABLE_VALUES, "values", where)
     if (again := pd.Index(brain_of * len(areas) + area_of).duplicated()).any():
         row = again.argmax()
@@ -70,13 +71,17 @@ def _codes(column: np.ndarray, *, fill: bool = False) -> tuple[np.ndarray, np.nd
     return codes, labels
 
 
-def _area_labels(table: Table, area: int) -> np.ndarray:
-    """With ipsi and contra rows, the areas are named as `import_counts` names them."""
+def _area_labels(table: Table, area: int, brain_of: np.ndarray) -> np.ndarray:
+    """With a row for each hemisphere, the areas are named as in VISp_ipsi or VISp_left."""
     labels = table.body.values[:, area]
-    for side in names.SIDE.matches(table.names):
-        sides = [key(value) for value in table.body.values[:, side]]
-        if all(s.startswith(("ipsi", "contra")) or not s for s in sides):
-            marks = [s and ("_ipsi" if s.startswith("ipsi") else "_contra") for s in sides]
+    for column in names.SIDE.matches(table.names):
+        words = [key(value) for value in table.body.values[:, column]]
+        sides = [split_side(f"_ {word}")[1] for word in words]
+        # A column with one side for each brain says where it was injected.
+        per_row = len(set(zip(brain_of, sides, strict=True))) > len(set(brain_of))
+        understood = all(side or not word for side, word in zip(sides, words, strict=True))
+        if understood and (per_row or {"ipsi", "contra"} & set(sides)):
+            marks = [f"_{side}" if side else "" for side in sides]
             return np.array([numbers.as_label(a) + m for a, m in zip(labels, marks, strict=True)])
     return labels
 

@@ -4,16 +4,22 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from neurocensus.errors import listing
 from neurocensus.reports.figures import saved
 from neurocensus.reports.page import image_html, render
+from neurocensus.tracing.anatomy import split_side
+from neurocensus.tracing.checks import as_list
 from neurocensus.tracing.columns import INPUTS
 from neurocensus.tracing.findings import Findings
-from neurocensus.tracing.lines import power_of_ten
+from neurocensus.tracing.lines import inputs_at, power_of_ten
 from neurocensus.tracing.report.figures import figures, largest_areas, shown_pairs
+from neurocensus.tracing.report.statements import comparisons, ranked
 from neurocensus.tracing.statistics.testing import LEVEL
-from neurocensus.tracing.table import as_list, listing
+
+MAX_ROWS = 3000
 
 
 def write_report(findings: Findings, folder: Path, title: str, format: str) -> None:
@@ -36,36 +42,51 @@ def write_report(findings: Findings, folder: Path, title: str, format: str) -> N
 
 def _facts(findings: Findings) -> dict[str, Any]:
     """What the page states, as plain values and lists of rows."""
-    brains, options, tables = findings.brains, findings.options, dict(findings.tables)
-    shares = tables.get("shares", pd.DataFrame({"area": brains.areas, "share": float("nan")}))
+    brains, options, tables = findings.brains, findings.options, findings.tables
+    shares = tables.get("shares", pd.DataFrame({"area": brains.areas, "share": np.nan}))
     fits = tables["fits"].merge(shares[["area", "share"]].astype({"area": object}), how="left")
-    size = pd.Series(pd.DataFrame(brains.counts).mean(axis=1).to_numpy(), index=brains.names)
-    size[INPUTS] = float("inf")
-    shown = {"fits": fits} | {n: tables[n] for n in ("pool", "pool_binomial") if n in tables}
+    size = pd.Series(brains.cells, index=brains.names)
+    size[INPUTS] = np.inf
+    shown = {"fits": fits} | {
+        n: tables[n] for n in ("pool", "pool_binomial", "trends") if n in tables
+    }
     for name, table in shown.items():
         shown[name] = table.sort_values("area", key=lambda a: -a.map(size), kind="stable")
-    for name, by in [("pairs", "p"), ("groups", "p"), ("trends", "trend_p")]:
-        if name in tables:
-            shown[name] = tables[name].sort_values(by, kind="stable")
+    shown |= {
+        name: ranked(tables[name]) for name in ("pairs", "groups", "factors") if name in tables
+    }
     if "trends" in shown:
         for end in ("", "_low", "_high"):
             shown["trends"][f"tenfold{end}"] = power_of_ten(shown["trends"][f"trend{end}"])
-    shown |= {name: tables[name] for name in ("columns", "strain") if name in tables}
+    if "sides" in tables:
+        shown["sides"] = pd.concat(
+            [tables["sides"][:1], tables["sides"][1:].sort_values("ipsi", ascending=False)]
+        )
+    shown |= {name: tables[name] for name in ("brain_checks", "strain") if name in tables}
     by_group = tables.get("fits_by_group", fits[:0])
+    middle = np.median(brains.starters)
+    inputs, _, low, high = power_of_ten(np.array(inputs_at(brains.only([]), middle))[:, 0])
+    full_names = {split_side(area)[0]: site.region.name for area, site in brains.sites.items()}
+    full_names |= {area: site.region.name for area, site in brains.sites.items()}
     return {
         "brains": brains,
         "options": options,
+        "grouping": " + ".join(as_list(options["group"])),
         "adjusted": as_list(options["adjust"]),
         "notes": findings.notes,
         "files": list(tables),
-        "rows": {name: table.to_dict("records") for name, table in shown.items()},
+        "columns": brains.describe_columns(covariates=False),
+        "full_names": {area: name for area, name in full_names.items() if name not in area},
+        "rows": {name: table[:MAX_ROWS].to_dict("records") for name, table in shown.items()},
+        "lengths": {name: len(table) for name, table in shown.items()},
         "whole": fits.iloc[0].to_dict(),
+        "typical": {"starters": middle, "inputs": inputs, "low": low, "high": high},
         "largest": largest_areas(findings),
         "groups": by_group[by_group["area"] == INPUTS].to_dict("records"),
-        "differing": _names(tables, "pairs", "differs"),
-        "pairs": _pairs(tables["pairs"]) if "pairs" in tables else [],
+        "pairs": comparisons(tables["pairs"], ["group_a", "group_b"]) if "pairs" in tables else [],
+        "terms": comparisons(tables["factors"], ["term"]) if "factors" in tables else [],
         "drawn_pairs": [rows.iloc[0].to_dict() for rows in shown_pairs(findings)],
-        "drifting": _names(tables, "trends", f"trend_q < {LEVEL}"),
+        "drifting": _names(shown, "trends", f"trend_q < {LEVEL}"),
         "broken": _names(tables, "chow", f"q_loglog < {LEVEL}"),
         "errors": list(tables["error_model"]["favoured"]) if "error_model" in tables else [],
     }
@@ -73,20 +94,3 @@ def _facts(findings: Findings) -> dict[str, Any]:
 
 def _names(tables: dict[str, pd.DataFrame], name: str, condition: str) -> list[str]:
     return list(tables[name].query(condition)["area"].unique()) if name in tables else []
-
-
-def _pairs(table: pd.DataFrame) -> list[dict[str, Any]]:
-    summaries = []
-    for (a, b), rows in table.groupby(["group_a", "group_b"], sort=False):
-        tested = rows.dropna(subset="p").sort_values("p")
-        summaries.append(
-            {
-                "a": a,
-                "b": b,
-                "tested": len(tested) > 0,
-                "confounded": tested["confounded"].all(),
-                "differing": tested[tested["differs"]].to_dict("records"),
-                "unequal_slopes": list(tested["area"][tested["interaction_q"] < LEVEL]),
-            }
-        )
-    return summaries

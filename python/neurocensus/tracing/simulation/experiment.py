@@ -6,9 +6,10 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from neurocensus.errors import InputError
+from neurocensus.errors import InputError, listing
+from neurocensus.tracing.checks import require_between
 from neurocensus.tracing.simulation.settings import log_uniform, whole
-from neurocensus.tracing.table import MAX_BRAINS, MAX_COLUMNS, listing, require_between
+from neurocensus.tracing.table import MAX_BRAINS, MAX_COLUMNS
 
 _STARTERS = MappingProxyType({"control": (10, 600), "treated": (40, 2000)})
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from neurocensus.tracing.checks import require_between, require_choice
 from neurocensus.tracing.curves import error_model_aicc
 from neurocensus.tracing.simulation.settings import Values, as_values, check_size, whole
 from neurocensus.tracing.statistics.counts import CONSTANT
 from neurocensus.tracing.statistics.least_squares import LeastSquares, log10, ratio
 from neurocensus.tracing.statistics.testing import mean
-from neurocensus.tracing.table import require_between, require_choice
 
 #: Five brains at each of 1, 5, 10, 20, 45, 70, ..., 995 starters.
 ARTICLE_STARTERS = np.repeat([1, 5, 10, *range(20, 1000, 25)], 5)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from neurocensus import _core
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
+from neurocensus.tracing.checks import require_between
 from neurocensus.tracing.simulation.settings import Values, as_values, check_seed, whole
-from neurocensus.tracing.table import require_between
 
 
 def abercrombie(counts: ArrayLike, thickness: float, diameter: float = 20) -> np.ndarray:

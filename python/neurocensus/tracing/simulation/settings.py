@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from neurocensus.errors import InputError
-from neurocensus.tracing.table import require_between
+from neurocensus.tracing.checks import require_between
 
 #: One value of a setting, or several to try in turn.
 Values: TypeAlias = float | Sequence[float] | np.ndarray

@@ -26,11 +26,16 @@ class CountRegression:
     """Model ``log10(counts / per)`` for areas x brains ``counts``.
 
     Areas without zeros are fitted by least squares, the others by negative binomial regression.
-    The first column of ``design`` is the constant.
+    The first column of ``design`` is the constant. ``prior`` is a variance of log10 counts for each
+    area and its degrees of freedom, which areas with zeros borrow.
     """
 
     def __init__(
-        self, design: Sequence[np.ndarray], counts: np.ndarray, per: np.ndarray = CONSTANT
+        self,
+        design: Sequence[np.ndarray],
+        counts: np.ndarray,
+        per: np.ndarray = CONSTANT,
+        prior: tuple[np.ndarray, float] | None = None,
     ):
         counts = np.where(np.isnan(sum(design, log10(per))), np.nan, counts)
         self.n = (~np.isnan(counts)).sum(axis=1)
@@ -44,10 +49,12 @@ class CountRegression:
         def of(rows: np.ndarray) -> list[np.ndarray]:
             return [column[rows] if column.ndim > 1 else column for column in design]
 
-        self._least_squares = LeastSquares(of(dense), log10(counts[dense] / _positive(per)))
+        per = np.broadcast_to(_positive(per), counts.shape)
+        self._least_squares = LeastSquares(of(dense), log10(counts[dense] / per[dense]))
         unit = counting_unit(counts[sparse])
-        offset = np.log(_positive(per) / unit)
-        self._negative_binomial = NegativeBinomial(of(sparse), counts[sparse] / unit, offset)
+        offset = np.log(per[sparse] / unit)
+        lent = (prior[0][sparse], prior[1]) if prior else None
+        self._negative_binomial = NegativeBinomial(of(sparse), counts[sparse] / unit, offset, lent)
         self.df = self._gather(lambda model: model.df)
         self.sigma = self._gather(lambda model: model.sigma)
         #: In log10 units, or deviance residuals in areas with zeros.
@@ -60,6 +67,10 @@ class CountRegression:
         merged[..., self._dense] = dense
         merged[..., self._sparse] = get(self._negative_binomial)
         return merged
+
+    def estimate(self, index: int) -> np.ndarray:
+        """One coefficient in log10 units, where it is finite."""
+        return self._gather(lambda model: model.estimate(index))
 
     def coefficient(self, index: int) -> Coefficient:
         """One coefficient in log10 units, with its 95% interval."""

@@ -64,19 +64,19 @@ class Span:
 
     def __init__(self, design: Sequence[np.ndarray], used: np.ndarray) -> None:
         self._used = used
-        self._basis: list[np.ndarray] = []
+        self.basis: list[np.ndarray] = []
         self.rank = np.zeros(used.shape[:-1], dtype=int)
         for column in design:
             rest = self.remove_from(column)
             length = np.sqrt(dot(rest, rest))
-            self._basis.append(rest / np.where(length > 0, length, 1)[..., None])
+            self.basis.append(rest / np.where(length > 0, length, 1)[..., None])
             self.rank += length > 0
 
     def remove_from(self, values: np.ndarray) -> np.ndarray:
         """The residuals of ``values``: exactly zero where only rounding error is left."""
         rest = np.where(self._used, values, 0.0)
         before = dot(rest, rest)
-        for direction in self._basis:
+        for direction in self.basis:
             rest -= dot(rest, direction)[..., None] * direction
         return rest * (dot(rest, rest) > _COLLINEAR**2 * before)[..., None]
 
@@ -100,6 +100,19 @@ class LeastSquares:
         own = Span(without(self._design, [index]), self._used).remove_from(self._design[index])
         return ratio(own, dot(own, own)[..., None])
 
+    def estimate(self, index: int) -> np.ndarray:
+        """One coefficient."""
+        return dot(self.weights(index), np.nan_to_num(self._response))
+
+    def spread(self, index: int) -> np.ndarray:
+        """The variance of one coefficient, in units of the residual variance."""
+        weights = self.weights(index)
+        return dot(weights, weights)
+
+    def leverage(self) -> np.ndarray:
+        """The weight of each brain in its own fitted value."""
+        return np.sum([direction**2 for direction in Span(self._design, self._used).basis], axis=0)
+
     def coefficient(self, index: int) -> Coefficient:
         """One coefficient, with Student's t interval."""
         weights = self.weights(index)
@@ -120,10 +133,3 @@ class LeastSquares:
     def explained(self) -> np.ndarray:
         """R², against the first column alone."""
         return 1 - ratio(self.deviance, self.reduced(range(1, len(self._design))).deviance)
-
-    def bootstrap(self, draws: int, rng: np.random.Generator) -> np.ndarray:
-        """Refit one response on resampled residuals: a draws x coefficients matrix."""
-        weights = np.stack([self.weights(j)[self._used] for j in range(len(self._design))], axis=1)
-        residuals = self.residuals[self._used]
-        fitted = self._response[self._used] - residuals
-        return (fitted + rng.choice(residuals, (draws, len(residuals)))) @ weights

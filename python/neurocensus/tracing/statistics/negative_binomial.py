@@ -138,9 +138,16 @@ class NegativeBinomial:
     """Fit areas x brains ``counts``. The first column of ``design`` is the constant.
 
     Coefficients are in log10 units; ``offset`` is a known term of the mean's natural logarithm.
+    A ``prior`` variance of log10 counts adds its degrees of freedom, and can only raise ``alpha``.
     """
 
-    def __init__(self, design: Sequence[np.ndarray], counts: np.ndarray, offset: np.ndarray):
+    def __init__(
+        self,
+        design: Sequence[np.ndarray],
+        counts: np.ndarray,
+        offset: np.ndarray,
+        prior: tuple[np.ndarray, float] | None = None,
+    ):
         self._design, self._counts, self._offset = design, counts, offset
         self._problem = problem = _Problem(design, counts, offset)
         self._rank = Span(design, problem.used).rank
@@ -155,6 +162,13 @@ class NegativeBinomial:
                 _pearson_alpha(problem.counts, mean, self.df),
                 _cox_reid_alpha(problem.counts, mean, problem.leverage(mean, self.alpha)),
             )
+            self._beta = problem.fit(self.alpha, self._beta)
+        if prior and prior[1]:
+            lent = prior[1] * np.expm1(np.minimum(prior[0] * _LN10**2, np.log(_MAX_ALPHA)))
+            self.alpha = np.maximum(
+                self.alpha, (self.df * self.alpha + lent) / (self.df + prior[1])
+            )
+            self.df = np.where(self.df > 0, self.df + prior[1], 0)
             self._beta = problem.fit(self.alpha, self._beta)
         self.mean = problem.mean(self._beta)
         terms = _deviances(problem.counts, self.mean, self.alpha)
@@ -180,15 +194,21 @@ class NegativeBinomial:
         """The share of the constant model's deviance that this one removes."""
         return 1 - ratio(self.deviance, self._deviance_without(range(1, len(self._design))))
 
+    def _se(self, index: int) -> np.ndarray:
+        variance = self._problem.covariance(self.mean, self.alpha)[:, index, index]
+        return np.sqrt(np.where((self._rank_lost([index]) > 0) & (self.df > 0), variance, np.nan))
+
+    def estimate(self, index: int) -> np.ndarray:
+        """One coefficient, where it is finite."""
+        return np.where(self._se(index) < _FAR, self._beta[:, index] / _LN10, np.nan)
+
     def coefficient(self, index: int) -> Coefficient:
         """One coefficient, with its profile interval. It is infinite if the data allow that."""
-        variance = self._problem.covariance(self.mean, self.alpha)[:, index, index]
-        known = (self._rank_lost([index]) > 0) & (self.df > 0)
-        se = np.sqrt(np.where(known, variance, np.nan))
+        se = self._se(index)
         low, high = (self._limit(index, side, se) for side in (-1, 1))
         falls, rises = ((se > _FAR) & np.isinf(limit) for limit in (low, high))
         estimate = np.select(
-            [~known | (falls & rises), falls, rises],
+            [np.isnan(se) | (falls & rises), falls, rises],
             [np.nan, -np.inf, np.inf],
             self._beta[:, index],
         )
