@@ -98,7 +98,7 @@ def fit(
     first = cell = np.arange(source.shape[0])
     if options.preset == "standard":
         first = repeats.originals(source, gene_mask, cell_mask)
-    if settings.resume and len(begun := settings.resume.integers["labels"]) == len(cell):
+    if settings.resume and len(begun := settings.resume.integers.get("labels", ())) == len(cell):
         first = cell if (begun[first != cell] >= 0).any() else first  # as that run began
     if copies := np.count_nonzero(first != cell):
         message = f"{copies:,} cell(s) are copies of others: they take the same labels."
