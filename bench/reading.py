@@ -99,7 +99,7 @@ def rows(cells: int, no_peer: bool) -> Rows:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cells", type=int, default=1000, help="the usual size")
+    parser.add_argument("--cells", type=int, default=300, help="the usual size")
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     print_table(rows(options.cells, options.no_peer))

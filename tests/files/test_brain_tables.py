@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import neurocensus as nc
 from files import writers
-from neurocensus.io import numbers
 from neurocensus.io.results import write_csv
+from neurocensus.io.tables import numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

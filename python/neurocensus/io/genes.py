@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io.sheets import squashed
+from neurocensus.io.tables import squashed
 
 STABLE_ID = re.compile(r"(ENS[A-Z]*G|FBgn|WBGene|AT[1-5CM]G)\d{5,}(\.\d+)?")
 SYMBOL_HEADER = re.compile(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from neurocensus.cells.lookup import choose
 from neurocensus.errors import InputError
-from neurocensus.io import text
+from neurocensus.io.tables import text
 from neurocensus.tl.factors import ALL_CELLS
 
 _MAX_BYTES = 1 << 30

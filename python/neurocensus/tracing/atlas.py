@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, numbers, text
-from neurocensus.io.sheets import read_sheets, squashed
+from neurocensus.io import limits
+from neurocensus.io.tables import numbers, read_sheets, squashed, text
 
 _PACKAGED = "aind_data_schema_models/_generators/models/brain_atlas.csv"
 _BRAINGLOBE = (

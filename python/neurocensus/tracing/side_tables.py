@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
-from neurocensus.io.sheets import Sheet, key, read_sheets
+from neurocensus.io.tables import Sheet, key, numbers, read_sheets
 
 
 def read_neurons(path: Path) -> dict[str, float]:

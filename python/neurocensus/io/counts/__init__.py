@@ -13,11 +13,12 @@ import pandas as pd
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import genes, limits, numbers, text
+from neurocensus.io import genes, limits
 from neurocensus.io.counts import folders, samples, stores
 from neurocensus.io.counts.annotated import read_annotated
 from neurocensus.io.counts.backed import BackedAnnData
 from neurocensus.io.counts.rawness import check_raw
+from neurocensus.io.tables import numbers, text
 
 PathLike = str | os.PathLike[str]
 

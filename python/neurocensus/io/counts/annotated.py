@@ -13,7 +13,7 @@ from neurocensus.errors import InputError, listing
 from neurocensus.io import limits
 from neurocensus.io.counts import rawness, stores
 from neurocensus.io.counts.backed import BackedAnnData, stamp
-from neurocensus.io.sheets import key
+from neurocensus.io.tables import key
 
 _NAMED_COUNTS = re.compile(r"(raw |umi |rna )?(counts?|umis?)( raw| rna)?|raw( x)?")
 _PART_OF_COUNTS = re.compile(r"(un)?spliced|ambiguous|nascent|mature|spanning")

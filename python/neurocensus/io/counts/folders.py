@@ -11,8 +11,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, text
+from neurocensus.io import limits
 from neurocensus.io.counts import stores
+from neurocensus.io.tables import text
 
 _KINDS = (
     (".mtx",),

@@ -12,10 +12,10 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError
-from neurocensus.io import limits, numbers, text
+from neurocensus.io import limits
 from neurocensus.io.counts.rows import CELL_HEADER, GENE_HEADER, TOTAL, Layout
 from neurocensus.io.counts.stores import annotations, assemble
-from neurocensus.io.sheets import clean, squashed
+from neurocensus.io.tables import clean, numbers, squashed, text
 
 _ROLES = CELL_HEADER, GENE_HEADER, re.compile(r"(umi|read)?counts?|umis?|value|n")
 

@@ -11,11 +11,11 @@ import scipy.io
 from anndata import AnnData
 
 from neurocensus.errors import InputError
-from neurocensus.io import limits, text
+from neurocensus.io import limits
 from neurocensus.io.counts.rows import CELL_HEADER, GENE_HEADER
 from neurocensus.io.counts.stores import annotations, assemble
 from neurocensus.io.genes import ID_HEADER, are_row_numbers
-from neurocensus.io.sheets import squashed
+from neurocensus.io.tables import squashed, text
 
 _CELL_LISTS = ("barcodes", "cells", "cell_metadata", "barcode")
 _GENE_LISTS = ("features", "genes", "all_genes")

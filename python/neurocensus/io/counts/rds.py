@@ -10,8 +10,9 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, text
+from neurocensus.io import limits
 from neurocensus.io.counts import stores
+from neurocensus.io.tables import text
 
 
 def read_rds(path: Path, layer: str | None) -> AnnData:

@@ -14,9 +14,9 @@ import pandas as pd
 import scipy.sparse as sp
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, numbers, text
+from neurocensus.io import limits
 from neurocensus.io.counts.stores import compact
-from neurocensus.io.sheets import Sheet, clean, is_workbook, numeric, read_sheets
+from neurocensus.io.tables import Sheet, clean, is_workbook, numbers, numeric, read_sheets, text
 
 Line = tuple[int, str]
 """A line's number in the file, and its text."""

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError
-from neurocensus.io import genes, text
+from neurocensus.io import genes
+from neurocensus.io.tables import text
 
 _FILLER = re.compile(
     r"[._-]?((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|(count_)?matrix|filtered"

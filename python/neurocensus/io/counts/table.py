@@ -13,7 +13,6 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers, text
 from neurocensus.io.counts.long import long_columns, read_long
 from neurocensus.io.counts.rows import (
     CELL_HEADER,
@@ -26,7 +25,7 @@ from neurocensus.io.counts.rows import (
 )
 from neurocensus.io.counts.stores import annotations, assemble
 from neurocensus.io.genes import STABLE_ID
-from neurocensus.io.sheets import clean, squashed
+from neurocensus.io.tables import clean, numbers, squashed, text
 
 _ROW_NAMES = re.compile(r"|unnamed0|index|id|names?|rownames|x")
 _DESCRIBES = re.compile(

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
+from neurocensus.io.tables import numbers
 from neurocensus.tracing.anatomy import doubted_sides, side_named
 from neurocensus.tracing.atlas import installed_atlas, read_atlas
 from neurocensus.tracing.importing import programs

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
-from neurocensus.io.sheets import filled, key, numeric, read_sheets
+from neurocensus.io.tables import filled, key, numbers, numeric, read_sheets
 from neurocensus.tracing.anatomy import side_named
 from neurocensus.tracing.reading import frame, names
 from neurocensus.tracing.reading.layout import Table, find_list

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocensus.errors import InputError
-from neurocensus.io import numbers
-from neurocensus.io.sheets import Sheet, squashed
+from neurocensus.io.tables import Sheet, numbers, squashed
 from neurocensus.tracing.atlas import Region
 
 

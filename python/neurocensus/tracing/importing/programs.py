@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
-from neurocensus.io.sheets import filled, read_sheets
+from neurocensus.io.tables import filled, numbers, read_sheets
 from neurocensus.tracing.atlas import Atlas, Region
 from neurocensus.tracing.importing import tables
 from neurocensus.tracing.importing.output import Output, Place

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io.sheets import squashed
+from neurocensus.io.tables import squashed
 from neurocensus.tracing.atlas import Atlas, Region
 from neurocensus.tracing.importing.output import Output, Place
 

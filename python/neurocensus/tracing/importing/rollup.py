@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from neurocensus.errors import InputError
-from neurocensus.io import limits, numbers, text
-from neurocensus.io.sheets import read_sheets
+from neurocensus.io import limits
+from neurocensus.io.tables import numbers, read_sheets, text
 from neurocensus.tracing.anatomy import regions_at
 from neurocensus.tracing.atlas import Atlas
 from neurocensus.tracing.importing.output import Place

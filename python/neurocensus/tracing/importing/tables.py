@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io.sheets import key, numeric, squashed
+from neurocensus.io.tables import key, numeric, squashed
 from neurocensus.tracing.anatomy import Site, containers, locate, own_cells, side_named, split_side
 from neurocensus.tracing.atlas import Atlas
 from neurocensus.tracing.importing.output import Output, Place, is_outside

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
+from neurocensus.io.tables import numbers
 from neurocensus.tracing.reading import frame, long, names, rows
 from neurocensus.tracing.reading.layout import Table, Wanted, find_table
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
-from neurocensus.io.sheets import key, numeric
+from neurocensus.io.tables import key, numbers, numeric
 from neurocensus.tracing.reading import names
 from neurocensus.tracing.reading.layout import Table
 

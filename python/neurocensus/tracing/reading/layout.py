@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
-from neurocensus.io.sheets import Sheet, filled, numeric, read_sheets, squashed
+from neurocensus.io.tables import Sheet, filled, numbers, numeric, read_sheets, squashed
 from neurocensus.tracing.reading import names
 from neurocensus.tracing.reading.names import Role
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, numbers
-from neurocensus.io.sheets import filled, key, numeric
+from neurocensus.io import limits
+from neurocensus.io.tables import filled, key, numbers, numeric
 from neurocensus.tracing.anatomy import split_side
 from neurocensus.tracing.reading import names
 from neurocensus.tracing.reading.layout import Table, Wanted

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io.numbers import NARROW, Value, as_label, is_text
-from neurocensus.io.sheets import key, squashed
+from neurocensus.io.tables import key, squashed
+from neurocensus.io.tables.numbers import NARROW, Value, as_label, is_text
 
 _COUNT = r"(?:n|no|nr|num|number|count|counts|total)"
 _CELLS = r"(?:cells?|neurons?)"

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import numbers
-from neurocensus.io.sheets import filled, key, numeric
+from neurocensus.io.tables import filled, key, numbers, numeric
 from neurocensus.tracing.reading import names
 from neurocensus.tracing.reading.layout import Table, Wanted
 

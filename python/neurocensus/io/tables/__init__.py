@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from neurocensus.errors import InputError, listing
-from neurocensus.io import limits, numbers, text
-from neurocensus.io.numbers import Value
+from neurocensus.io import limits
+from neurocensus.io.tables import numbers, text
+from neurocensus.io.tables.numbers import Value
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad\x1a"))
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from neurocensus.errors import InputError
-from neurocensus.io import limits, numbers
+from neurocensus.io import limits
+from neurocensus.io.tables import numbers
 
 COMPRESSED = (".gz", ".bz2", ".xz")
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
