@@ -55,6 +55,7 @@ def transforms(counts):
     yield per_total(counts, np.median(counts.sum(axis=1)))[:, ::2]
     yield per_total(counts, 1e6).round()
     yield per_total(counts, 1e6).round()[:, ::2]
+    yield np.sqrt(counts)
     half, logs = len(counts) // 2, np.log1p(per_total(counts))
     yield np.vstack([counts[:half], logs[half:]])
     yield np.vstack([counts[:-10], per_total(counts)[-10:]])
@@ -86,6 +87,11 @@ def test_real_data(shared):
         counts = counts[np.diff(counts.indptr) > 5]
         sample = counts[:: counts.shape[0] // 80].toarray().astype(float)
         assert wrongly_judged(sample) == [], path.name
+
+
+def test_corrected_then_normalised_then_filtered():
+    with pytest.raises(nc.InputError, match="normalised"):
+        check_raw(per_total(list(corrections(simulate(150)))[2])[:, ::2] * 0.3)
 
 
 @pytest.mark.parametrize("depth", [100, 10_000, 1_000_000])

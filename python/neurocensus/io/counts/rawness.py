@@ -112,6 +112,8 @@ def _transformed(cells: sp.csr_array) -> str | None:
         logged = _doubles(*np.expm1(scale * small)) & ~doubles & (ties > 1)
         if logged.sum() >= max(3, _SOME * len(logged)):
             return "log-normalised (cells step like counts once the log is undone)"
+    if np.mean(_doubles(lowest**2, second**2) & (ties > 1)) > 0.5:
+        return "like square roots (cells step like counts once squared)"
     if _near_equal(totals, 1e-3):
         return f"normalised (every cell sums to {np.median(totals):,.6g})"
     # Removing ambient RNA may scale a cell too, but never up, nor towards the others' total.
@@ -121,6 +123,9 @@ def _transformed(cells: sp.csr_array) -> str | None:
         raised = (step > 1.05) & (ties[scaled] > 2)
         if raised.mean() > 0.25 or np.log(sums).std() < 0.6 * np.log(sums / step).std():
             return "normalised (each cell's values are multiples of a step of its own)"
+    spread = np.log(np.diff(cells.indptr)).std()
+    if len(totals) >= 50 and spread > 0.15 and np.log(totals).std() < 0.6 * spread:
+        return "normalised (cells differ less in their totals than in their numbers of genes)"
     return _fills_a_total(totals, 1e4)
 
 
