@@ -95,6 +95,18 @@ def test_each_sample_of_cell_ranger_multi_and_cellbender(tmp_path, truth):
         assert list(found.obs["batch"]) == ["s1"] * 20 + ["s2"] * 10
 
 
+def test_the_command_treats_samples_in_a_folder_as_it_does_files(tmp_path):
+    truth = writers.make_counts(300, 60)
+    parts = {"a": truth[:150], "b": truth[150:]}
+    paths = [writers.cell_ranger(p, tmp_path / "in" / n / "filtered") for n, p in parts.items()]
+    for name, given in {"files": paths, "folder": [tmp_path / "in"]}.items():
+        arguments = ["cluster", *map(str, given), "--out", str(tmp_path / name)]
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+    files, folder = (pd.read_csv(tmp_path / name / "clusters.csv") for name in ("files", "folder"))
+    pd.testing.assert_frame_equal(folder, files)
+    assert "cells_in_a" in folder
+
+
 def test_the_parts_of_kb_are_added(tmp_path, truth):
     folder = writers.kallisto(truth, tmp_path / "counts_unfiltered")
     (folder / "cells_x_genes.mtx").unlink()

@@ -87,7 +87,9 @@ def cluster(
         adata = job.read()
         options.check(adata)
         files = (
-            inputs.groups(adata, "batch") if len(job.counts) > 1 and not options.batch_key else None
+            inputs.groups(adata, "batch")
+            if "joined_samples" in adata.uns and not options.batch_key
+            else None
         )
         if report:
             from neurocensus.reports.cells import check_memory, write_report

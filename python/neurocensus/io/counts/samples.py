@@ -60,7 +60,7 @@ def join(samples: dict[str, AnnData]) -> AnnData:
         blocks = [_with_genes(b, own, every[kept]) for b, own in zip(blocks, keys, strict=True)]
     counts = sp.vstack(blocks, format="csr")
     counts.sum_duplicates()  # of a repeated name, whose genes cannot be told apart
-    return AnnData(counts, obs=_cells(samples), var=var)
+    return AnnData(counts, obs=_cells(samples), var=var, uns={"joined_samples": list(samples)})
 
 
 def _keys(samples: dict[str, AnnData]) -> list[pd.Index]:
