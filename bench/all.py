@@ -24,7 +24,9 @@ if __name__ == "__main__":
         ("embedding.py", "--work", work),
         ("reading.py",),
         ("tracing.py", "speed", brains),
+        ("tracing.py", "analysis", brains),
         ("tracing.py", "rates", brains),
+        ("tracing.py", "relative", brains),
         ("picture.py",),
     ]:
         print(f"\n# {script}", flush=True)

@@ -21,6 +21,8 @@ _REMAINDER = re.compile(
 _COORDINATES, _NARROW = ({"ap", "ml"}, {"ap", "dv"}, {"x", "y", "z"}), 100
 #: A sum must be this many bits (a factor of 100) less likely than the search makes it by chance.
 _MARGIN = 7
+#: Among more columns than this, the brains are too few to single out a sum.
+_MAX_SEARCHED = 200
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
@@ -92,6 +94,8 @@ def exact_sums(counts: pd.DataFrame, candidates: Collection[str]) -> dict[str, l
     """Those ``candidates`` that equal a sum of other columns in every brain, with their parts."""
     matrix, names = counts.fillna(0).to_numpy(), counts.columns.to_numpy()
     found: dict[str, list[str]] = {}
+    if len(names) > _MAX_SEARCHED:
+        return found
     # Smaller columns first, so that nested sums are out of the way.
     for index in np.lexsort([-np.arange(len(names)), matrix.sum(axis=0)]):
         total = matrix[:, index]

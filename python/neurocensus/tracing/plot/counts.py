@@ -60,13 +60,11 @@ def _points(ax: Axes, brains: Brains, values: np.ndarray, group: Names | None) -
 def _parallel_lines(ax: Axes, brains: Brains, area: str, group: Names, per: np.ndarray) -> None:
     """A line of one slope for each group, over its own starters."""
     design = [CONSTANT, brains.log_starters, *group_terms(brains, group)]
-    model = CountRegression(design, brains.of(area)[None], per)
-    fitted = np.array([model.estimate(k)[0] for k in range(len(design))]) @ np.broadcast_arrays(
-        *design
-    )
+    fitted = CountRegression(design, brains.of(area)[None], per).fitted()[0]
     limits = ax.get_ylim()
     for index, keep in enumerate(groups_of(brains, group).values()):
-        ends = np.flatnonzero(keep)[np.argsort(brains.starters[keep])[[0, -1]]]
+        ends = np.flatnonzero(keep & ~np.isnan(fitted))
+        ends = ends[np.argsort(brains.starters[ends])]
         colour = style.series_style(index)["color"]
         ax.plot(brains.starters[ends], power_of_ten(fitted[ends]), color=colour, lw=1.2, zorder=1)
     ax.set_ylim(limits)

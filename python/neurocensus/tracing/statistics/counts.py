@@ -54,7 +54,11 @@ class CountRegression:
         unit = counting_unit(counts[sparse])
         offset = np.log(per[sparse] / unit)
         lent = (prior[0][sparse], prior[1]) if prior else None
-        self._negative_binomial = NegativeBinomial(of(sparse), counts[sparse] / unit, offset, lent)
+        self._negative_binomial = None
+        if sparse.any():
+            self._negative_binomial = NegativeBinomial(
+                of(sparse), counts[sparse] / unit, offset, lent
+            )
         self.df = self._gather(lambda model: model.df)
         self.sigma = self._gather(lambda model: model.sigma)
         #: In log10 units, or deviance residuals in areas with zeros.
@@ -65,8 +69,13 @@ class CountRegression:
         dense = np.asarray(get(self._least_squares))
         merged = np.full((*dense.shape[:-1], len(self.n)), np.nan)
         merged[..., self._dense] = dense
-        merged[..., self._sparse] = get(self._negative_binomial)
+        if self._negative_binomial:
+            merged[..., self._sparse] = get(self._negative_binomial)
         return merged
+
+    def fitted(self) -> np.ndarray:
+        """Each brain's expected ``log10(counts / per)``."""
+        return self._gather(lambda model: model.fitted().T).T
 
     def estimate(self, index: int) -> np.ndarray:
         """One coefficient in log10 units, where it is finite."""

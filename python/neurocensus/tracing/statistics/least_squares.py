@@ -100,6 +100,10 @@ class LeastSquares:
         own = Span(without(self._design, [index]), self._used).remove_from(self._design[index])
         return ratio(own, dot(own, own)[..., None])
 
+    def fitted(self) -> np.ndarray:
+        """The response less its residuals."""
+        return self._response - self.residuals
+
     def estimate(self, index: int) -> np.ndarray:
         """One coefficient."""
         return dot(self.weights(index), np.nan_to_num(self._response))

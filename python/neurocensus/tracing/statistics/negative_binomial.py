@@ -18,6 +18,7 @@ from neurocensus.tracing.statistics.least_squares import (
     Test,
     dot,
     f_test,
+    log10,
     ratio,
     t_critical,
     without,
@@ -193,6 +194,10 @@ class NegativeBinomial:
     def explained(self) -> np.ndarray:
         """The share of the constant model's deviance that this one removes."""
         return 1 - ratio(self.deviance, self._deviance_without(range(1, len(self._design))))
+
+    def fitted(self) -> np.ndarray:
+        """log10 of the means, less the offset."""
+        return log10(self.mean) - self._offset / _LN10
 
     def _se(self, index: int) -> np.ndarray:
         variance = self._problem.covariance(self.mean, self.alpha)[:, index, index]
