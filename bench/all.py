@@ -27,6 +27,7 @@ if __name__ == "__main__":
         ("tracing.py", "analysis", brains),
         ("tracing.py", "rates", brains),
         ("tracing.py", "relative", brains),
+        ("tracing.py", "shuffle", brains.parent / "whole_atlas" / "brains.csv", "--runs", "300"),
         ("picture.py",),
     ]:
         print(f"\n# {script}", flush=True)

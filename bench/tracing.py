@@ -4,8 +4,9 @@ python bench/tracing.py speed BRAINS.csv    # the 28 brains of Tran-Van-Minh et 
 python bench/tracing.py analysis BRAINS.csv
 python bench/tracing.py rates BRAINS.csv
 python bench/tracing.py relative BRAINS.csv
+python bench/tracing.py shuffle ATLAS.csv   # the 32 brains of Jiang et al.
 
-Every peer is a dependency of the package (networkx through scanpy), so all run in this process.
+The peers run in this process. networkx comes with scanpy.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import time
 import timeit
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 from pathlib import Path
@@ -236,6 +238,18 @@ def findings(table: pd.DataFrame, runs: int) -> Iterator[Row]:
         yield name, n, *(f"{rate:.1%}" for rate in np.mean(found, axis=0))
 
 
+def shuffles(table: pd.DataFrame, within: str, runs: int) -> Iterator[Row]:
+    """Real brains of one kind, dealt at random into two groups of four."""
+    brains, rng, found = tracing.prepare(table), np.random.default_rng(0), []
+    for kind in rng.choice(table[within].unique(), runs):
+        drawn = rng.choice(np.flatnonzero(table[within] == kind), 8, replace=False)
+        dealt = brains.where(drawn)
+        dealt = replace(dealt, table=dealt.table.assign(dealt=list("aaaabbbb")))
+        pairs = tracing.compare_pairs(dealt, "dealt")
+        found.append([pairs["relative_differs"].any(), pairs["pattern_p"][0] < 0.05])
+    yield len(brains.areas), *(f"{rate:.1%}" for rate in np.mean(found, axis=0))
+
+
 def sensitivity(table: pd.DataFrame, runs: int) -> Iterator[Row]:
     """How often a threefold change is found, in each of the 19 areas in turn."""
     draw = experiments(table)
@@ -250,8 +264,9 @@ def sensitivity(table: pd.DataFrame, runs: int) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["speed", "analysis", "rates", "relative"])
-    parser.add_argument("--runs", type=int, default=1000, help="for each row of `relative`")
+    parser.add_argument("part", choices=["speed", "analysis", "rates", "relative", "shuffle"])
+    parser.add_argument("--within", default="line", help="column of kinds, for `shuffle`")
+    parser.add_argument("--runs", type=int, default=1000, help="experiments for each row")
     parser.add_argument("brains", type=Path)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
@@ -262,6 +277,11 @@ def main() -> None:
     elif arguments.part == "analysis":
         show(
             "Brains x areas | Analysis, s | Files and report, s | Report, MB", analysis_speed(table)
+        )
+    elif arguments.part == "shuffle":
+        show(
+            "Areas | An area, relative | The pattern",
+            shuffles(table, arguments.within, arguments.runs),
         )
     elif arguments.part == "relative":
         header = "Groups | Brains a group | An area, relative | The pattern | The whole brain"

@@ -268,10 +268,25 @@ def test_long_tables_of_other_kinds(read):
     with pytest.warns(UserWarning, match="not imaged.*--absent-as-zero"):
         assert np.isnan(read(header)["LD"][1])
     assert read(header, absent_as_zero=True)["LD"][1] == 0
+    sparse = header.replace("LD,20", "LD,2")
+    with pytest.raises(nc.InputError, match=r"--absent-as-zero.*--absent-as-blank"):
+        read(sparse)
+    assert np.isnan(read(sparse, absent_as_zero=False)["LD"][1])
     with pytest.raises(nc.InputError, match="brain 'b' has area 'LP' twice"):
         read(header + "b,6,LP,31\n")
     with pytest.raises(nc.InputError, match="brain 'b' has both 6 and 7"):
         read(header + "b,7,LD,31\n")
+
+
+def test_a_column_of_sides_is_the_cells_or_the_injections(read):
+    text = "brain,starters,area,side,count\na,5,LP,L,10\na,5,{}\nb,6,LP,R,30\n"
+    assert list(read(text.format("LP,R,20")))[2:] == ["LP_left", "LP_right"]
+    assert list(read(text.format("LD,L,20")))[2:] == ["side", "LP", "LD"]
+
+
+def test_starters_by_layer_may_have_blanks(read):
+    text = "brain,starters,L4,L5,CA1\na,5,,5,90\nb,9,2,7,200\nc,4,,4,70\n"
+    assert nc.tracing.prepare(read(text)).areas == ["CA1"]
 
 
 def test_r_leaves_out_the_header_of_row_names(read):

@@ -86,6 +86,18 @@ def test_plan_without_a_change_gives_the_level_in_dense_and_sparse_areas():
     assert power["power_corrected"][1:].max() < 0.025
 
 
+def test_planned_relative_power_is_no_more_than_experiments_have():
+    ranges = {"a": (20, 900), "b": (20, 900)}
+    pilot = tracing.simulate_experiment(40, 30, starters=ranges)
+    power = tracing.plan(pilot, fold_change=1.7, brains_per_group=6, runs=100).iloc[1]
+    tables = (
+        tracing.simulate_experiment(6, 30, starters=ranges, changes={"area_1": 1.7}, seed=s)
+        for s in range(30)
+    )
+    found = np.mean([tracing.compare_pairs(t, "group")["relative_p"][1] < 0.05 for t in tables])
+    assert power.power < power.relative_power < found + 0.1
+
+
 def test_a_pilots_group_difference_is_not_scatter():
     pilot = tracing.simulate_experiment(20, 3, changes={"area_1": 10})
     sigma = [tracing.plan(pilot, areas="area_1", group=g, runs=1)["sigma"] for g in (None, "group")]

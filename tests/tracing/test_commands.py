@@ -91,6 +91,27 @@ def test_mistaken_options_are_explained(run, table, options, message):
         run("analyze", table, *options.split())
 
 
+def test_two_factors_on_an_atlas_and_a_report_that_can_be_shared(run, tmp_path):
+    names = ["MOs-L", "MOs-R", "MD-L", "MD-R"]
+    brains = tracing.simulate_experiment(6, 12, starters={"wt": (300, 900), "ko": (300, 900)})
+    brains = (
+        brains.iloc[:, :8]
+        .drop(columns="inputs")
+        .set_axis(["brain", "line", "starters", *names], axis=1)
+    )
+    brains = brains.assign(drug=["psi", "saline"] * 6, keeper=["Ada Roe", "ada roe"] * 6)
+    path = tmp_path / "private folder" / "brains.csv"
+    path.parent.mkdir()
+    path.write_text(brains.to_csv(index=False) + "Total,,1,1,1,1,1,,\n")
+    result = run("analyze", path, "--group", "line,drug", "--side", "left", "--bootstrap", 0)
+    assert list(result("factors")["term"].unique()) == ["line", "drug", "line x drug"]
+    assert list(result("sides")["acronym"][1:]) == ["MOs", "MD"]
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "brains.csv: totals or averages are left out" in page
+    assert "cannot say how many inputs one starter has" in page
+    assert not any(text in page for text in ("private folder", "Ada Roe", "keeper"))
+
+
 def test_plan(run, table):
     result = run(
         "plan", table, "--fold-change", "1.1,20", "--brains-per-group", "6,9", "--runs", 99

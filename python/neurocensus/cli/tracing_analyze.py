@@ -69,6 +69,7 @@ def _read(
     from neurocensus.tracing.reading import read
 
     with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
         table = read(path, **reading)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)

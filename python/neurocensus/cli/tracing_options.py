@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from neurocensus.cli.lists import names
-from neurocensus.cli.option_groups import PANEL, Command, flag, reading_options, text_option
+from neurocensus.cli.option_groups import PANEL, Command, reading_options, text_option
 
 ANATOMY = "Anatomy"
 AtlasFile = Annotated[
@@ -28,6 +28,14 @@ TrustSides = Annotated[
     bool,
     typer.Option(
         "--trust-sides", help="Accept most cells opposite the injection.", rich_help_panel=ANATOMY
+    ),
+]
+Absent = Annotated[
+    bool | None,
+    typer.Option(
+        "--absent-as-zero/--absent-as-blank",
+        help="In a long table, no row means no cells, or not imaged.",
+        rich_help_panel=PANEL,
     ),
 ]
 Ignore = Annotated[
@@ -55,7 +63,7 @@ _add_options = reading_options(
         "brain": text_option("Names of the brains.", "NAME"),
         "area": text_option("In a long table, the column of areas.", "NAME"),
         "count": text_option("In a long table, the column of counts.", "NAME"),
-        "absent_as_zero": flag("--absent-as-zero", "In a long table, no row means no cells."),
+        "absent_as_zero": (Absent, None),
         "ignore": (Ignore, []),
     }
 )

@@ -83,9 +83,14 @@ def regions_at(level: str | int, atlas: Atlas) -> list[Region]:
             return region.acronym in groupings
         return level == "finest" or len(atlas.lineage(region)) <= int(level)
 
+    def division(region: Region) -> int:
+        return min(
+            divisions.index(r) if r in divisions else len(divisions) for r in atlas.lineage(region)
+        )
+
     return [
         region
-        for region in atlas.regions
+        for region in sorted(atlas.regions, key=division)
         if all(map(opened, atlas.lineage(region)[1:]))
         and not (opened(region) and region in atlas.divided)
     ]

@@ -28,7 +28,7 @@ from neurocensus.tracing.importing.rollup import EXCLUDED, UNMATCHED, USED, Roll
 from neurocensus.tracing.importing.scaling import scale_factors
 from neurocensus.tracing.importing.starters import remove_starters, with_starters
 
-#: Beyond this share of a brain's cells, unknown regions are a sign of another atlas.
+#: Beyond this share of a brain's cells, several unknown regions are a sign of another atlas.
 _MOST_UNMATCHED = 0.2
 
 
@@ -299,8 +299,11 @@ def _report_unmatched(accounting: pd.DataFrame, regions: pd.DataFrame) -> None:
             f"{rows['cells'].sum():,} of {cells:,} cells are unmatched"
         )
         unknown = rows[~rows["region"].map(is_outside).astype(bool)]["cells"].sum()
-        if unknown > _MOST_UNMATCHED * cells and len(own) > 1:
-            raise InputError(f"{message} ({causes}). Pass the atlas that was used with --atlas.")
+        if unknown > cells * (_MOST_UNMATCHED if len(own) > 1 else 0.5):
+            raise InputError(
+                f"{message} ({causes}). Pass the atlas that was used with --atlas, "
+                "or --pool-hemispheres if cells have no hemisphere."
+            )
     if len(lost):
         warnings.warn(f"{message}, and in no column ({causes}).", stacklevel=3)
 

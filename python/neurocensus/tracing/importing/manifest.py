@@ -55,11 +55,17 @@ class Manifest:
 def read_manifest(
     path: Path, sheet: str | int | None, decimal: str | None, encoding: str | None
 ) -> Manifest | None:
-    """The brains and their files, or None if the table has no columns of brains and files."""
-    table = find_list(read_sheets(path, sheet=sheet, encoding=encoding), names.BRAIN, _FILE)
-    brain, file = (table.find(names.BRAIN), table.find(_FILE)) if table else (None, None)
-    if table is None or brain is None or file is None:
+    """The brains and their files, or None if the table is no list of brains."""
+    sheets = read_sheets(path, sheet=sheet, encoding=encoding)
+    table = find_list(sheets, names.BRAIN, _FILE) or find_list(sheets, names.STARTERS)
+    if table is None:
         return None
+    brain, file = table.find(names.BRAIN), table.find(_FILE)
+    if brain is None or file is None:
+        raise InputError(
+            f"{table.body.where} needs the columns brain, file and starters; it has "
+            f"{listing(table.names, 20)}."
+        )
     table = _rows_with_files(table, brain, table.find(names.STARTERS), file)
     file_side, images, starter_file = map(table.find, (_FILE_SIDE, _IMAGES, _STARTER_FILE))
     labels = np.frompyfunc(numbers.as_label, 1, 1)(table.body.values)

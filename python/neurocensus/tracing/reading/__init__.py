@@ -23,7 +23,7 @@ def read(
     count: str | None = None,
     ignore: Sequence[str] = (),
     spellings: Sequence[str] = (),
-    absent_as_zero: bool = False,
+    absent_as_zero: bool | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
@@ -44,7 +44,8 @@ def read(
     spellings
         Names that you will use. A header that differs from one only in case or spacing takes it.
     absent_as_zero
-        In a long table, take a brain and area without a row as 0 cells, not as not imaged.
+        In a long table, take a brain and area without a row as 0 cells, or (``False``) as not
+        imaged. That is the default, unless the table looks as if its zeros were left out.
     decimal
         ``"."`` or ``","``. Needed only if nothing else shows what ``1,234`` means.
     encoding

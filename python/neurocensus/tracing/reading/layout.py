@@ -94,7 +94,10 @@ def find_list(sheets: list[Sheet], *roles: Role) -> Table | None:
     if len(found) > 1:
         places = listing(header.sheet.where for header in found)
         raise InputError(f"Several sheets list brains: {places}. Choose one with --sheet.")
-    return _cut(found[0], described=True) if found else None
+    if not found:
+        return None
+    titles = list(found[0].sheet.values[found[0].row])
+    return _cut(found[0], described=not names.STARTERS.matches(titles))
 
 
 def _long_header(sheet: Sheet, wanted: Wanted) -> _Header | None:

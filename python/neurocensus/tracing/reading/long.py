@@ -13,7 +13,7 @@ from neurocensus.tracing.reading import names
 from neurocensus.tracing.reading.layout import Table, Wanted
 
 
-def widen(table: Table, wanted: Wanted, absent_as_zero: bool) -> Table:
+def widen(table: Table, wanted: Wanted, absent_as_zero: bool | None) -> Table:
     """Areas become columns. Columns that hold one value for each brain are kept."""
     brain = table.find(names.BRAIN, wanted.brain)
     area = table.find(names.AREA, wanted.area)
@@ -35,7 +35,8 @@ def widen(table: Table, wanted: Wanted, absent_as_zero: bool) -> Table:
         )
     counts = np.full((len(brains), len(areas)), 0.0 if absent_as_zero else None, dtype=object)
     counts[brain_of, area_of] = values[:, count]
-    if (absent := counts.size - len(values)) and not absent_as_zero:
+    if (absent := counts.size - len(values)) and absent_as_zero is None:
+        _refuse_dropped_zeros(values[:, count], area_of, len(brains), where)
         table.note(
             f"{absent:,} pairs of brain and area have no row, and are taken as not imaged. "
             "If they had no cells, pass --absent-as-zero."
@@ -49,6 +50,17 @@ def widen(table: Table, wanted: Wanted, absent_as_zero: bool) -> Table:
         columns=[table.body.columns[c] for c in (brain, *kept, *[count] * len(areas))],
     )
     return Table(body, [*(table.names[c] for c in (brain, *kept)), *areas])
+
+
+def _refuse_dropped_zeros(counts: np.ndarray, area_of: np.ndarray, brains: int, where: str) -> None:
+    """Taking the zeros of sparse areas as not imaged would hide the areas that lose their cells."""
+    cells = np.array([numbers.to_float(value, ".") for value in counts])
+    incomplete = np.bincount(area_of)[area_of] < brains
+    if not (cells == 0).any() and np.isin(cells[incomplete], range(1, 6)).any():
+        raise InputError(
+            f"{where} has no zeros, and some brains have no row for areas with few cells. Pass "
+            "--absent-as-zero if they had no cells there, or --absent-as-blank if not imaged."
+        )
 
 
 def _counts_called_inputs(table: Table, wanted: Wanted) -> str | None:
