@@ -151,6 +151,11 @@ def test_group_labels_are_read_as_typed():
         tracing.compare_pairs(table, "group")
 
 
+def test_an_empty_column_of_groups_is_refused():
+    with pytest.raises(InputError, match="No brain has a value in column 'group'"):
+        tracing.analyze(three_groups(0).assign(group=None), group="group")
+
+
 def test_text_among_a_covariates_numbers_is_refused():
     table = three_groups(0).astype({"age": object})
     table.loc[1, "age"] = "9 weeks"

@@ -12,11 +12,7 @@ import typer
 from neurocensus.cli.lists import given_numbers, list_option, names
 from neurocensus.cli.options import Out, Overwrite, Seed
 from neurocensus.cli.tracing_options import (
-    ANATOMY,
-    AtlasFile,
-    Nested,
-    Side,
-    TrustSides,
+    anatomy_of,
     with_table_options,
 )
 from neurocensus.cli.tracing_output import (
@@ -51,14 +47,6 @@ Limits = tuple[float, float] | None
 Areas = Annotated[
     Several, list_option("Columns, patterns with *, or regions of the atlas.", "NAME")
 ]
-Level = Annotated[
-    str | None,
-    typer.Option(help="divisions, summary, finest, layers or a depth.", rich_help_panel=ANATOMY),
-]
-Pool = Annotated[
-    bool,
-    typer.Option("--pool-hemispheres", help="Add the two sides together.", rich_help_panel=ANATOMY),
-]
 Exclude = Annotated[Several, list_option("Brains to leave out.", "BRAIN")]
 
 
@@ -86,12 +74,6 @@ def _read(
 
 def _groups(group: str | None, brains: "pd.DataFrame") -> list[str] | None:
     return names([group or ""], brains) or None
-
-
-def _anatomy(context: typer.Context) -> dict[str, Any]:
-    from neurocensus.tracing.analysis import ANATOMY_OPTIONS
-
-    return {name: context.params[name] for name in ANATOMY_OPTIONS}
 
 
 @with_table_options
@@ -133,12 +115,6 @@ def analyze(
     lab: Annotated[str | None, _column("Lab, to leave out in turn.", _STRAIN)] = None,
     cell_class: Annotated[str | None, _column("Class of the starter cells.", _STRAIN)] = None,
     bootstrap: Annotated[int, typer.Option(min=0, help="Bootstrap draws; 0 for none.")] = 5000,
-    atlas: AtlasFile = None,
-    level: Level = None,
-    nested: Nested = None,
-    side: Side = None,
-    pool_hemispheres: Pool = False,
-    trust_sides: TrustSides = False,
     figures: Figures = Format.svg,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -159,7 +135,7 @@ def analyze(
             brains,
             areas=names(areas, brains) or None,
             group=_groups(group, brains),
-            **_anatomy(context),
+            **anatomy_of(context),
             reference=reference,
             adjust=names(adjust, brains),
             covariates=names(covariates, brains),
@@ -203,12 +179,6 @@ def plan(
     starter_range_b: Annotated[Limits, _limits("Starters in the changed group, if other.")] = None,
     power: Annotated[float, typer.Option(min=0, max=1, help="Power to aim for.")] = 0.8,
     runs: Runs = 1000,
-    atlas: AtlasFile = None,
-    level: Level = None,
-    nested: Nested = None,
-    side: Side = None,
-    pool_hemispheres: Pool = False,
-    trust_sides: TrustSides = False,
     figures: Figures = Format.svg,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -224,7 +194,7 @@ def plan(
             brains,
             areas=names(areas, brains) or None,
             covariates=_groups(group, brains) or (),
-            **_anatomy(context),
+            **anatomy_of(context),
         )
         if not areas:
             warnings.warn(pilot.describe_columns(), stacklevel=1)

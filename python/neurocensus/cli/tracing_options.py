@@ -30,6 +30,14 @@ TrustSides = Annotated[
         "--trust-sides", help="Accept most cells opposite the injection.", rich_help_panel=ANATOMY
     ),
 ]
+Level = Annotated[
+    str | None,
+    typer.Option(help="divisions, summary, finest, layers or a depth.", rich_help_panel=ANATOMY),
+]
+Pool = Annotated[
+    bool,
+    typer.Option("--pool-hemispheres", help="Add the two sides together.", rich_help_panel=ANATOMY),
+]
 Absent = Annotated[
     bool | None,
     typer.Option(
@@ -56,6 +64,14 @@ _COLUMN_OPTIONS = (
     "cell_class",
 )
 
+_ANATOMY_OPTIONS = {
+    "atlas": (AtlasFile, None),
+    "level": (Level, None),
+    "nested": (Nested, None),
+    "side": (Side, None),
+    "pool_hemispheres": (Pool, False),
+    "trust_sides": (TrustSides, False),
+}
 _add_options = reading_options(
     {
         "starters": text_option('Starter cells: a header, or a place such as "row 32".', "NAME"),
@@ -65,8 +81,14 @@ _add_options = reading_options(
         "count": text_option("In a long table, the column of counts.", "NAME"),
         "absent_as_zero": (Absent, None),
         "ignore": (Ignore, []),
+        **_ANATOMY_OPTIONS,
     }
 )
+
+
+def anatomy_of(context: typer.Context) -> dict[str, Any]:
+    """The options that are for ``prepare``."""
+    return {name: context.params[name] for name in _ANATOMY_OPTIONS}
 
 
 def with_table_options(command: Command) -> Command:
@@ -78,6 +100,7 @@ def with_table_options(command: Command) -> Command:
         typed = [
             name for v in values for name in ([v, *names([v])] if isinstance(v, str) else names(v))
         ]
+        reading = {name: reading[name] for name in reading if name not in _ANATOMY_OPTIONS}
         command(reading=reading | {"spellings": typed}, **given)
 
     return _add_options(run)

@@ -22,7 +22,7 @@ from neurocensus.tracing.statistics.counts import MIN_LABELLED, too_sparse
 from neurocensus.tracing.table import Brains, Table, TooFewBrains, prepare
 
 FigureFormat = Literal["svg", "pdf"]
-ANATOMY_OPTIONS = ("atlas", "level", "nested", "side", "pool_hemispheres", "trust_sides")
+_ANATOMY = ("atlas", "level", "nested", "side", "pool_hemispheres", "trust_sides")
 #: The tables that give each area's place in the atlas.
 _PLACED = ("fits", "fits_by_group", "shares", "pairs", "groups", "factors", "trends", "sides")
 
@@ -109,7 +109,7 @@ def analyze(
             table,
             areas=areas,
             covariates=[*described, *predictors, *as_list(adjust)],
-            **{name: options[name] for name in ANATOMY_OPTIONS},
+            **{name: options[name] for name in _ANATOMY},
         )
         _note_data(brains)
         tables = {

@@ -11,7 +11,7 @@ from neurocensus.tracing.atlas import Atlas, Region
 
 LEVELS = ("divisions", "summary", "finest")
 _DIVISIONS = "Isocortex OLF HPF CTXsp STR PAL TH HY MB P MY CB"
-#: The regions that lie above the Allen atlas's summary structures (Wang et al. 2020).
+#: The regions that lie above the Allen atlas's summary structures.
 _GROUPINGS = """
     root grey CH CTX CTXpl Isocortex MO SS SSp AUD VIS ACA ORB AI RSP PTLp OLF COA HPF HIP CA RHP
     ENT CTXsp EP CNU STR STRd STRv LSX LS sAMY PAL PALd PALv PALm MSC PALc BS IB TH DORsm VENT VP

@@ -46,6 +46,8 @@ def groups_of(brains: Brains, group: Names) -> dict[str, np.ndarray]:
     labels = np.array([labels_of(column) for column in columns]).T
     present = set(map(tuple, labels))
     levels = [level for level in product(*map(levels_of, columns)) if level in present]
+    if not levels:
+        raise InputError(f"No brain has a value in column {listing(map(repr, as_list(group)))}.")
     if len(levels) > MAX_GROUPS:
         raise InputError(
             f"Column {listing(map(repr, as_list(group)))} has {len(levels)} different values, and "

@@ -122,7 +122,7 @@ class RelativeRegression:
         """One p for all areas: do the ``dropped`` columns explain more than a random direction?
 
         Rotating the residuals of the other columns keeps the correlations between areas, as
-        permuting would, and gives small p values from few brains (Langsrud 2005).
+        permuting would, and gives small p values from few brains.
         """
         complete = ~np.isnan(self._logs).any(axis=1)
         everyone = np.ones(self._logs.shape[1], dtype=bool)

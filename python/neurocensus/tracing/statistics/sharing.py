@@ -29,7 +29,7 @@ def prior_variance(
 ) -> tuple[np.ndarray, float]:
     """The variance expected of areas of log size ``at``, and its degrees of freedom.
 
-    This matches the moments of the log variances to a scaled F distribution (Smyth 2004).
+    This matches the moments of the log variances to a scaled F distribution, as limma does.
     """
     usable = (variance > 0) & (df > 0)
     if usable.sum() < MIN_AREAS:
