@@ -29,19 +29,32 @@ REAL = {
     "packer": CELLS / "packer2019_worm_embryo_neurons.h5ad",
 }
 THREADS = 2
+PEERS_PYTHON = os.environ.get("PEERS_PYTHON", sys.executable)
+"""An interpreter that has requirements.txt."""
 
 Rows = Iterator[list[object]]
 """A table, header first."""
 
 
-def atlas(work: Path, options: str = "") -> Path:
-    """The atlas that make_atlas.py simulates with these options, kept in the work folder."""
-    path = work / f"atlas{options.replace('--', '_').replace(' ', '')}.h5ad"
+def _simulated(kind: str, work: Path, options: str) -> Path:
+    name = options.replace("--", "_").replace(" ", "").replace("/", "_")
+    path = work / f"{kind}{name}.h5ad"
     if not path.exists():
-        script, partial = SHARED / "tools" / "make_atlas.py", work / "partial.h5ad"
-        subprocess.run([os.environ["PEERS_PYTHON"], script, partial, *options.split()], check=True)
+        partial = work / "partial.h5ad"
+        command = [PEERS_PYTHON, HERE / "simulate.py", kind, partial, *options.split()]
+        subprocess.run(command, check=True)
         partial.rename(path)
     return path
+
+
+def atlas(work: Path, options: str = "") -> Path:
+    """The clean atlas that simulate.py makes with these options, kept in the work folder."""
+    return _simulated("atlas", work, options)
+
+
+def tissue(work: Path, options: str = "") -> Path:
+    """As `atlas`, for untidy tissue."""
+    return _simulated("tissue", work, options)
 
 
 @dataclass
@@ -79,7 +92,7 @@ def peer(name: str, path: Path, options: str = "") -> Run:
     """scanpy or scranpy, as their tutorials use them. Their clusters also stand as types."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "cells.csv")
-        command = [os.environ["PEERS_PYTHON"], SHARED / "tools" / "peers.py", name, path, out]
+        command = [PEERS_PYTHON, HERE / "peers.py", name, path, out]
         cost = _timed([*command, *options.split()], folder, {})
         return Run(*cost, pd.read_csv(out).assign(type=lambda cells: cells["cluster"]))
 

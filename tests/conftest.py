@@ -26,8 +26,14 @@ def require():
 
 @pytest.fixture(scope="session")
 def shared(require):
-    """The folder of reference data and tools, which is not part of the project."""
-    require((SHARED / "data").is_dir(), f"no reference data in {SHARED}")
+    """The folder of reference data, which is not ours to distribute, so that CI too may lack it.
+
+    In CI, a folder that exists or that NEUROCENSUS_SHARED names must hold the data.
+    """
+    reason = f"no reference data in {SHARED}"
+    if not SHARED.exists() and "NEUROCENSUS_SHARED" not in os.environ:
+        pytest.skip(reason)
+    require((SHARED / "data").is_dir(), reason)
     return SHARED
 
 
