@@ -24,6 +24,9 @@ COMMANDS = {
     "demo": "",
     "cluster": "{counts.h5ad}",
     "assign": "{model.h5} {counts.h5ad}",
+    "name": "{counts.h5ad} --labels label --known {known.csv}",
+    "separation": "{counts.h5ad} --labels label",
+    "export": "{counts.h5ad} --labels label --rename {names.csv} --sample-key batch",
     "tracing analyze": "{brains.csv} --bootstrap 0",
     "tracing plan": "{brains.csv} --runs 5 --brains-per-group 3",
     "tracing import": "{manifest.csv} --atlas {atlas.csv} --areas V --pool-hemispheres",
@@ -49,6 +52,8 @@ def inputs(tmp_path_factory):
         "m1.csv": "structure_name,left_cell_count,right_cell_count\nVisual area,500,20\n",
         "manifest.csv": f"brain,file,starters\nm1,{folder / 'm1.csv'},10\n",
         "cells.csv": "x,z\n" + "".join(f"1,{7 * n}\n" for n in range(200)),
+        "known.csv": "type,gene\nBasket,Gene1\n",
+        "names.csv": "group,label\ntype0,Basket\n",
         "empty.h5": "",
     }
     for name, text in texts.items():

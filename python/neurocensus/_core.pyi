@@ -285,8 +285,15 @@ class GroupMoments:
     def cells(self) -> numpy.typing.NDArray[numpy.float64]: ...
     def detected(self) -> numpy.typing.NDArray[numpy.float64]: ...
     def effects(
-        self, execution: Execution
-    ) -> tuple[numpy.typing.NDArray[numpy.float32], numpy.typing.NDArray[numpy.float32]]: ...
+        self, gene_names: collections.abc.Sequence[str], execution: Execution
+    ) -> tuple[
+        numpy.typing.NDArray[numpy.float32],
+        numpy.typing.NDArray[numpy.float32],
+        numpy.typing.NDArray[numpy.float32],
+    ]: ...
+    def propose_types(
+        self, known: collections.abc.Sequence[collections.abc.Sequence[typing.SupportsInt]]
+    ) -> list: ...
     def squares(self) -> numpy.typing.NDArray[numpy.float64]: ...
     def sums(self) -> numpy.typing.NDArray[numpy.float64]: ...
 
@@ -433,6 +440,15 @@ def fit_model(
     seed: typing.SupportsInt,
     execution: Execution,
 ) -> Model: ...
+def group_names(
+    source: Source,
+    labels: numpy.typing.ArrayLike,
+    gene_names: collections.abc.Sequence[str],
+    coarser: collections.abc.Sequence[collections.abc.Sequence[typing.SupportsInt]],
+    design: Design,
+    seed: typing.SupportsInt,
+    execution: Execution,
+) -> list[list[str]]: ...
 def latent_factors(
     source: Source,
     groups: numpy.typing.ArrayLike,
@@ -477,6 +493,9 @@ def separation(
     seed: typing.SupportsInt,
     execution: Execution,
 ) -> list: ...
+def summed_counts(
+    source: Source, labels: numpy.typing.ArrayLike, execution: Execution
+) -> numpy.typing.NDArray[numpy.float64]: ...
 def supported_instruction_sets() -> list[InstructionSet]: ...
 def variable_genes(
     cells: CellBlock, count: typing.SupportsInt, execution: Execution

@@ -24,11 +24,18 @@ def test_effects_match_a_direct_calculation(seed, num_groups, genes):
     for name, found in adata.uns["rank_genes_groups"]["table"].groupby("group"):
         assert found["score"].is_monotonic_decreasing
         found = found.set_index(found["gene"].astype(int)).sort_index()
-        d = ((mean.loc[name] - mean) / np.sqrt((variance.loc[name] + variance) / 2)).drop(name)
+        others, spreads = mean.drop(name), variance.drop(name)
+        highest = spreads.to_numpy()[others.to_numpy().argmax(axis=0), np.arange(genes)]
+        effect = (mean.loc[name] - others.mean()) / np.sqrt(
+            (variance.loc[name] + spreads.mean()) / 2
+        )
+        least = (mean.loc[name] - others.max()) / np.sqrt((variance.loc[name] + highest) / 2)
+        size = (effect + least) / 2
         own, rest = x[group == name], x[group != name]
         expected = {
-            "effect": d.mean(),
-            "least_effect": d.min(),
+            "effect": effect,
+            "least_effect": least,
+            "score": size.where(size < 0, size * (1 - rest.mean() / own.mean()).clip(0)),
             "mean": own.mean(),
             "fraction": (own > 0).mean(),
             "fraction_rest": (rest > 0).mean(),

@@ -3,6 +3,7 @@
 // Marker genes by effect size. Bad arguments throw `std::invalid_argument`.
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "neurocensus/cell_block.hpp"
@@ -41,15 +42,28 @@ struct MomentOptions {
                                          const MomentOptions& options = {},
                                          const Execution& execution = {});
 
-/// Cohen's d of ln(1 + x) between a group and each other group in turn, as groups x genes tables.
-/// Each variance is raised by 0.25, and every other group counts alike, whatever its size.
+/// Groups x genes tables. Effects are Cohen's d of ln(1 + x), with each variance raised by 0.25.
 /// NaN for a group with no cells or no others.
 struct MarkerEffects {
-  std::vector<float> mean;
-  std::vector<float> least;  ///< Positive only for a gene that is higher than in every other group.
+  std::vector<float> mean;   ///< Against the average other group. All count alike, of any size.
+  std::vector<float> least;  ///< Against the other group that has most of the gene.
+  /// Halfway between them, times the share of the group's mean by which it exceeds that of all
+  /// other cells. Rank by this. It is not positive for a gene that is no marker.
+  std::vector<float> score;
 };
 
+/// With a name for each gene of the moments, those that are `is_housekeeping` are no markers.
 [[nodiscard]] MarkerEffects marker_effects(const GroupMoments& moments,
-                                           const Execution& execution = {});
+                                           const Execution& execution = {},
+                                           const std::vector<std::string>& gene_names = {});
+
+/// Ribosomal proteins, mitochondrial genes and MALAT1, whose shares follow a cell's size and
+/// condition more than its type.
+[[nodiscard]] bool is_housekeeping(const std::string& gene_name);
+
+/// The raw counts of each group added up, as groups x all genes. Cells labelled -1 are left out.
+[[nodiscard]] std::vector<double> summed_counts(const CountSource& counts,
+                                                const std::vector<std::int32_t>& labels,
+                                                const Execution& execution = {});
 
 }  // namespace neurocensus

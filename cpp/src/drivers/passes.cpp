@@ -13,6 +13,7 @@ namespace neurocensus {
 extern const Pass::Kind expression_pass;
 extern const Pass::Kind factors_pass;
 extern const Pass::Kind markers_pass;
+extern const Pass::Kind summed_pass;
 
 namespace {
 
@@ -23,6 +24,7 @@ const Pass::Kind& find_pass(const std::string& name) {
            &expression_pass,
            &factors_pass,
            &markers_pass,
+           &summed_pass,
            &embedding::profiles_pass,
            &embedding::locate_pass,
            &tally_pass,

@@ -1,10 +1,11 @@
 #include "neurocensus/markers.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <cctype>
 #include <limits>
 
 #include "counts/scaled.hpp"
+#include "markers/score.hpp"
 #include "runtime/math.hpp"
 
 namespace neurocensus {
@@ -12,10 +13,6 @@ namespace neurocensus {
 extern const Pass::Kind markers_pass;
 
 namespace {
-
-/// Without it a slight shift in an abundant gene, or a stray count in a tiny group, would outrank a
-/// gene that is switched on.
-constexpr double variance_floor = 0.25;
 
 /// For each gene: cells, x, the whole and the fractional part of x^2, y and y^2. In one sum, x^2
 /// could not be both exact and fine.
@@ -87,47 +84,63 @@ GroupMoments group_moments(const CountSource& counts, const std::vector<std::int
   return moments;
 }
 
-MarkerEffects marker_effects(const GroupMoments& moments, const Execution& execution) {
+MarkerEffects marker_effects(const GroupMoments& moments, const Execution& execution,
+                             const std::vector<std::string>& gene_names) {
+  require(gene_names.empty() || length(gene_names) == moments.num_genes,
+          "There must be one name for each gene.");
   const std::vector<float> missing(moments.sums.size(), std::numeric_limits<float>::quiet_NaN());
-  MarkerEffects effects{missing, missing};
+  MarkerEffects effects{missing, missing, missing};
   std::vector<std::int64_t> groups;
   for (std::int64_t k = 0; k < length(moments.cells); ++k) {
     if (moments.cells[k] > 0) groups.push_back(k);
   }
-  const std::int64_t count = length(groups);
-  if (count < 2) return effects;
+  if (groups.size() < 2) return effects;
+  const double all_cells = std::accumulate(moments.cells.begin(), moments.cells.end(), 0.0);
+  const auto level = [&](std::int64_t k, std::int64_t entry) {
+    const double size = moments.cells[k];
+    const double mean = moments.log_sums[entry] / size;
+    const double squares = std::max(0.0, moments.log_squares[entry] - size * mean * mean);
+    return LogLevel{mean, squares / std::max(size - 1, 1.0)};
+  };
 
-  Runner(execution).for_each(moments.num_genes, [&](std::int64_t gene, int) {
-    std::vector<float> means(count);
-    std::vector<float> variances(count);
-    for (std::int64_t i = 0; i < count; ++i) {
-      const double size = moments.cells[groups[i]];
-      const std::int64_t entry = groups[i] * moments.num_genes + gene;
-      const double mean = moments.log_sums[entry] / size;
-      const double squares = std::max(0.0, moments.log_squares[entry] - size * mean * mean);
-      means[i] = static_cast<float>(mean);
-      variances[i] = static_cast<float>(squares / std::max(size - 1, 1.0) + variance_floor);
+  Runner(execution).for_ranges(moments.num_genes, 256, [&](auto begin, auto end, int) {
+    std::vector<Rivals> rivals(end - begin);
+    std::vector<double> totals(end - begin);
+    std::vector<bool> barred(end - begin);
+    for (auto g = begin; g < end; ++g) {
+      barred[g - begin] = !gene_names.empty() && is_housekeeping(gene_names[g]);
     }
-    std::vector<float> totals(count);
-    std::vector<float> least(count, std::numeric_limits<float>::infinity());
-    for (std::int64_t other = 0; other < count; ++other) {
-      const float mean = means[other];
-      const float variance = variances[other];
-      const float own = least[other];
-      for (std::int64_t i = 0; i < count; ++i) {
-        const float effect = (means[i] - mean) / std::sqrt((variances[i] + variance) / 2);
-        totals[i] += effect;
-        least[i] = std::min(least[i], effect);
+    for (const std::int64_t k : groups) {
+      for (auto g = begin; g < end; ++g) {
+        rivals[g - begin].add(level(k, k * moments.num_genes + g));
+        totals[g - begin] += moments.sums[k * moments.num_genes + g];
       }
-      least[other] = own;
     }
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::int64_t entry = groups[i] * moments.num_genes + gene;
-      effects.mean[entry] = totals[i] / static_cast<float>(count - 1);
-      effects.least[entry] = least[i];
+    for (const std::int64_t k : groups) {
+      for (auto g = begin; g < end; ++g) {
+        const std::int64_t entry = k * moments.num_genes + g;
+        const Effect effect = rivals[g - begin].effect(level(k, entry), length(groups));
+        const double own = moments.sums[entry];
+        const double rest = (totals[g - begin] - own) / (all_cells - moments.cells[k]);
+        const double score = marker_score(effect, own / moments.cells[k], rest);
+        effects.mean[entry] = static_cast<float>(effect.mean);
+        effects.least[entry] = static_cast<float>(effect.least);
+        effects.score[entry] = static_cast<float>(barred[g - begin] ? std::min(score, 0.0) : score);
+      }
     }
   });
   return effects;
+}
+
+bool is_housekeeping(const std::string& gene_name) {
+  std::string name = gene_name;
+  for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  const auto starts = [&](const char* prefix) { return name.rfind(prefix, 0) == 0; };
+  if (starts("MT-") || starts("MT:") || starts("MT.") || name == "MALAT1") return true;
+  if (name == "RPSA" || starts("RPLP")) return true;
+  if ((!starts("RPL") && !starts("RPS")) || starts("RPS6K")) return false;  // Those are kinases.
+  const char next = name[starts("RPL-") || starts("RPS-") ? 4 : 3];
+  return next >= '0' && next <= '9';
 }
 
 }  // namespace neurocensus

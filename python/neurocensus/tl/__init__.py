@@ -7,12 +7,16 @@ from neurocensus.tl.discreteness import separation
 from neurocensus.tl.expression import markers
 from neurocensus.tl.factors import factor_agreement, factor_correlations, latent_factors
 from neurocensus.tl.gene_sets import gene_set_scores, read_gene_sets
+from neurocensus.tl.handover import export
 from neurocensus.tl.maps import nbtsne
+from neurocensus.tl.naming import names
+from neurocensus.tl.samples import pseudobulk
 
 __all__ = [
     "assign",
     "cluster",
     "crosstab",
+    "export",
     "factor_agreement",
     "factor_correlations",
     "gene_set_scores",
@@ -20,7 +24,9 @@ __all__ = [
     "markers",
     "mean_variance",
     "merge_clusters",
+    "names",
     "nbtsne",
+    "pseudobulk",
     "quality_control",
     "read_gene_sets",
     "rename_clusters",

@@ -100,7 +100,7 @@ def mean_variance(
         own = Selection(adata, data.source, genes, inside, n_jobs)
         if len(own) < 2:
             raise InputError(f"Group {group!r} has one cell, so it has no variance.")
-        expression = measure(own, groupby, depth_weights=weights)
+        expression = measure(own, groupby, depth_weights=weights, with_flagged=True)
         depths = data.source.totals(weights)[own.cells]
     mean, excess = expression.means[0], dispersions[genes]
     if len(factors) and (batches := inputs.batches(adata, batch_key)) is not None:
