@@ -97,7 +97,9 @@ def test_separation_of_a_shuffled_table_matches_python(folder, tmp_path):
 
 def test_labels_of_other_cells_or_none_are_refused(folder, tmp_path):
     (tmp_path / "labels.csv").write_text("cell,type\nelsewhere,a\n")
+    (tmp_path / "names.csv").write_text("group,cells,label\n0,1,Basket\n")
     for options, message in [
+        (["--result", folder / "found", "--rename", tmp_path / "names.csv"], "other labels"),
         (["--result", tmp_path / "labels.csv"], "not in the counts"),
         (["--result", tmp_path], "no cells.csv"),
         ([], "Give --result or --labels"),

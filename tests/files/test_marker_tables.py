@@ -45,6 +45,8 @@ def test_a_workbook_with_notes_on_another_sheet(tmp_path):
         (lambda path: read_known_markers(path, GENES), "type,gene\nT,CD3E\n", "same species"),
         (lambda path: read_known_markers(path, GENES), "Pvalb\nSyt2\n", "cell_type and gene"),
         (read_group_labels, "group,label\n1,a\n1,b\n", "more than once"),
+        (lambda path: read_known_markers(path, GENES), "gene\nPvalb\n", "cell_type and gene"),
+        (read_group_labels, "group,label\n1,\n", "has nothing"),
         (read_group_labels, "group,name\n1,a\n", "'group' and 'label'"),
         (read_cell_labels, "cell,type\nc1,Basket, large\nc2,Vip\n", "3 fields"),
     ],

@@ -62,7 +62,7 @@ class Labelling:
         if labels_of(adata, key).isna().all():
             raise InputError(f"No cell has a label in {key!r}.")
         if new_labels is not None:
-            adata.obs[CURATED], key = _renamed(labels_of(adata, key), new_labels), CURATED
+            adata.obs[CURATED], key = _renamed(labels_of(adata, key), *new_labels), CURATED
         batch_key = earlier.get("batch_key")
         return Labelled(adata, key, batch_key if batch_key in adata.obs else None)
 
@@ -123,7 +123,7 @@ def _annotate(adata: AnnData, cells: pd.DataFrame, prefix: str) -> None:
             adata.obs[f"{prefix}{name}"] = pd.Categorical(values, pd.Index(order, object))
 
 
-def _renamed(labels: pd.Categorical, new: dict[str, str]) -> pd.Categorical:
+def _renamed(labels: pd.Categorical, new: dict[str, str], sizes: dict[str, int]) -> pd.Categorical:
     """Groups that are given the same label become one."""
     groups = [str(tables.clean(group)) for group in labels.categories]
     if unknown := [group for group in new if group not in groups]:
@@ -131,5 +131,11 @@ def _renamed(labels: pd.Categorical, new: dict[str, str]) -> pd.Categorical:
             f"The table of --rename has the group(s) {listing(unknown)}, which the labels lack. "
             f"They have {listing(groups)}. Is --labels the column that was named?"
         )
+    for group, size in zip(groups, labels.value_counts(), strict=True):
+        if sizes.get(group, size) != size:
+            raise InputError(
+                f"Group {group} has {size:,} cells, but {sizes[group]:,} in the table of --rename, "
+                "which seems to describe other labels. If it does not, delete its column 'cells'."
+            )
     codes, names = pd.factorize(pd.Index([new.get(group, group) for group in groups]))
     return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], names)

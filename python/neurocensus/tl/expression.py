@@ -18,7 +18,7 @@ KEY = "rank_genes_groups"
 METHOD = "cohen_d"
 _TABLED_GENES = 100
 _MOST_ROWS = 5_000_000
-_ENTRIES_PER_PASS = 16_000_000  # Of groups x genes. The exact sums take 96 bytes for each.
+_ENTRIES_PER_PASS = 8_000_000  # Of groups x genes. The exact sums take 96 bytes for each.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,12 @@ class Expression:
     def ranking(self, count: int | None = None) -> np.ndarray:
         """Each group's columns from best marker to worst; by mean if there is only one group."""
         table = self.means if len(self.groups) == 1 else self.scores
-        return np.array([np.argsort(-row, kind="stable")[:count].copy() for row in table])
+        count = min(count or len(self.genes), len(self.genes))
+        ranking = np.empty((len(table), count), np.int64)
+        for ranked, row in zip(ranking, table, strict=True):
+            best = np.flatnonzero(row >= np.partition(row, -count)[-count])
+            ranked[:] = best[np.argsort(-row[best], kind="stable")[:count]]
+        return ranking
 
 
 def sound_cells(adata: AnnData, groupby: str) -> np.ndarray:

@@ -98,9 +98,8 @@ def name_table(data: Selection, groupby: str, known: Columns | None = None) -> p
     if found is None:
         counts = data.source.core
         (found,) = _core.group_names(counts, codes, symbols, [], data.design(), 0, data.execution)
-    table = pd.DataFrame(
-        {"group": groups.categories, "cells": np.bincount(groups.codes), "name": found}
-    )
+    sizes = labels_of(data.adata, groupby).value_counts()[groups.categories].to_numpy()
+    table = pd.DataFrame({"group": groups.categories, "cells": sizes, "name": found})
     label = table["name"].where(table["group"].str.fullmatch(r"[\d,+-]+"), table["group"])
     if known is None:
         return table.assign(label=label)

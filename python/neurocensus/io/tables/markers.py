@@ -44,13 +44,11 @@ def _known_markers(sheet: Sheet, genes: Collection[str]) -> dict[str, list[str]]
             return {}
         first = int(hits.any(axis=1).argmax())
         # The names of types head either the rows or the columns, and none of them is a gene.
+        heads = grid[first - 1][hits.any(axis=0)] if first else [""]
+        named = all(head and not _GENES.fullmatch(squashed(head)) for head in heads)
         if not hits[:, 0].any():
             rows = [list(row) for row in grid[first:]]
-        elif (
-            first
-            and hits.any(axis=0).mean() > 0.5
-            and (grid[first - 1][hits.any(axis=0)] != "").all()
-        ):
+        elif named and hits.any(axis=0).mean() > 0.5:
             rows = [list(column) for column in grid[first - 1 :].T]
         else:
             raise InputError(
@@ -116,10 +114,13 @@ def _headed(path: Path, *wanted: Collection[str]) -> tuple[pd.DataFrame, list[st
     raise InputError(f"{path} needs a header with {heads}.")
 
 
-def read_group_labels(path: Path) -> dict[str, str]:
-    """The ``label`` of each ``group`` that has one, as in an edited names.csv."""
+def read_group_labels(path: Path) -> tuple[dict[str, str], dict[str, int]]:
+    """From an edited names.csv: the ``label`` of each ``group`` that has one, and its ``cells``."""
     table, (group, label) = _headed(path, ["group"], ["label"])
-    return {old: new for old, new in zip(table[group], table[label], strict=True) if new}
+    table = table.set_index(group)
+    if not (labels := {old: new for old, new in table[label].items() if new}):
+        raise InputError(f"{path} has nothing in its column {label!r}.")
+    return labels, {old: int(n) for old, n in table.get("cells", {}).items() if n.isdecimal()}
 
 
 def read_cell_labels(path: Path) -> pd.DataFrame:
