@@ -122,6 +122,7 @@ def test_the_manuals_example_finds_the_interferon_response_in_kangs_donors(share
     page = (Path(__file__).parents[2] / "docs/handover.md").read_text(encoding="utf-8")
     (code,) = re.findall(r"```python\n(from pydeseq2.*?)```", page, re.DOTALL)
     adata = nc.read(shared / "data" / "tissues" / "kang_pbmc_ifnb.h5ad")
+    adata = adata[adata.obs["donor"] != "NA"]
     induced = ["ISG15", "IFIT1", "CXCL10", "MX1"]
     adata = adata[:, adata.var_names.isin(induced) | (np.arange(adata.n_vars) % 50 == 0)].copy()
     adata.obs["cell_type"] = adata.obs["label"]
@@ -129,5 +130,5 @@ def test_the_manuals_example_finds_the_interferon_response_in_kangs_donors(share
     scope = {"adata": adata, "nc": nc}
     exec(code, scope)
     changes = scope["changes"]
-    assert len(scope["design"]) >= 16 and (changes.loc[induced, "log2FoldChange"] > 4).all()
+    assert len(scope["design"]) == 16 and (changes.loc[induced, "log2FoldChange"] > 4).all()
     assert (changes.loc[induced, "padj"] < 1e-10).all()

@@ -20,10 +20,11 @@ struct Bar {
   double fold;      ///< Over all other cells.
   double detected;  ///< Share of the group's cells.
   double z;         ///< Standard errors of the difference in ln(1 + x).
+  double unscaled;  ///< Fold in plain counts, which a group of shallow cells has fewer of.
 };
 /// The lower bar gives one gene to a group that has none above the higher.
-constexpr Bar high_bar{1.5, 0.25, 4};
-constexpr Bar low_bar{1.25, 0.1, 3.5};
+constexpr Bar high_bar{1.5, 0.25, 4, 1.1};
+constexpr Bar low_bar{1.25, 0.1, 3.5, 0};
 
 /// The groups of one level, to be named family by family.
 class Level {
@@ -97,6 +98,7 @@ class Level {
     }
     const GeneTerms<double> others = rest(group, i);
     if (own.x < bar.fold * others.x || own.y <= others.y) return false;
+    if (own.count < bar.unscaled * others.count) return false;
     // By chance alone the group would vary as the others do; its own variance guards against a
     // few outlying cells.
     const double cells = all_.cells - group.cells;

@@ -31,8 +31,8 @@ double add_cells(const SparseRows& rows, const std::vector<float>& weights, doub
     transform_row(row, depth, log1p, logs.data());
     const auto scale = static_cast<float>(1 / depth);
     for (std::int64_t i = 0; i < row.size; ++i) {
-      sums[row.genes[i]].add(GeneTerms<float>{1, row.values[i] * scale, logs[i], logs[i] * logs[i]},
-                             1);
+      sums[row.genes[i]].add(
+          GeneTerms<float>{1, row.values[i], row.values[i] * scale, logs[i], logs[i] * logs[i]}, 1);
     }
   }
   return cells;
@@ -85,7 +85,9 @@ SampledProfiles sample_profiles(const CountSource& counts, const std::vector<std
     const std::lock_guard lock(adding);
     for (std::size_t g = 0; g < sums.size(); ++g) {
       const GeneTerms<float>& sum = sums[g];
-      all.totals[g].add(GeneTerms<double>{0, exact(sum.x), exact(sum.y), exact(sum.y_squared)}, 1);
+      all.totals[g].add(
+          GeneTerms<double>{0, exact(sum.count), exact(sum.x), exact(sum.y), exact(sum.y_squared)},
+          1);
     }
   });
   for (const GroupProfile& group : all.groups) {

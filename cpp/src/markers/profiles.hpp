@@ -15,6 +15,7 @@ namespace neurocensus {
 template <class T>
 struct GeneTerms {
   T detected = 0;
+  T count = 0;
   T x = 0;
   T y = 0;
   T y_squared = 0;
@@ -22,6 +23,7 @@ struct GeneTerms {
   template <class U>
   void add(const GeneTerms<U>& other, T weight) {
     detected += weight * other.detected;
+    count += weight * other.count;
     x += weight * other.x;
     y += weight * other.y;
     y_squared += weight * other.y_squared;
