@@ -243,8 +243,8 @@ def shuffles(table: pd.DataFrame, within: str, runs: int) -> Iterator[Row]:
     brains, rng, found = tracing.prepare(table), np.random.default_rng(0), []
     for kind in rng.choice(table[within].unique(), runs):
         drawn = rng.choice(np.flatnonzero(table[within] == kind), 8, replace=False)
-        dealt = brains.where(drawn)
-        dealt = replace(dealt, table=dealt.table.assign(dealt=list("aaaabbbb")))
+        dealt = brains.where(np.isin(np.arange(len(table)), drawn))
+        dealt = replace(dealt, table=dealt.table.assign(dealt=rng.permutation(list("aaaabbbb"))))
         pairs = tracing.compare_pairs(dealt, "dealt")
         found.append([pairs["relative_differs"].any(), pairs["pattern_p"][0] < 0.05])
     yield len(brains.areas), *(f"{rate:.1%}" for rate in np.mean(found, axis=0))

@@ -71,6 +71,12 @@ def test_levels_and_regions_that_are_not_columns():
     assert shares["share"][1:].sum() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("retype", [str.lower, str.upper, str.title])
+def test_headers_in_another_case(retype):
+    table = nested(own_cells())
+    np.testing.assert_array_equal(prepared(table.rename(columns=retype)), prepared(table))
+
+
 def test_a_table_that_is_nested_only_in_part_is_refused():
     with pytest.raises(InputError, match="TH has fewer cells than its parts"):
         prepared(nested(own_cells()).assign(TH=5))

@@ -19,10 +19,13 @@ _OTHER = "_other"
 
 def sites_of(names: Iterable[str], atlas: Atlas) -> dict[str, Site]:
     """The columns that name a region of the atlas."""
-    names = list(names)
-    caseless = all(name == name.lower() for name in names)
     labels = {name: name.replace(_OTHER, "") for name in names}
-    found = {n: anatomy.locate(t.upper() if caseless else t, atlas) for n, t in labels.items()}
+    found = {name: anatomy.locate(label, atlas) for name, label in labels.items()}
+    stems = {split_side(labels[name])[0]: site.region for name, site in found.items() if site}
+    # Short acronyms keep their case (CM is not cm), unless the table has plainly lost its own.
+    retyped = sum(s != r.acronym and s.upper() == r.acronym.upper() for s, r in stems.items())
+    if retyped > 1 or all(name == name.lower() for name in labels):
+        found = {n: anatomy.locate(labels[n].upper(), atlas) or found[n] for n in labels}
     return {name: site for name, site in found.items() if site}
 
 
