@@ -22,6 +22,7 @@ if __name__ == "__main__":
         ("speed.py", "--work", work),
         ("traffic.py", atlas(work)),
         ("embedding.py", "--work", work),
+        ("references.py", "--work", work),
         ("reading.py",),
         ("tracing.py", "speed", brains),
         ("tracing.py", "analysis", brains),

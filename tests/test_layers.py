@@ -21,8 +21,9 @@ CPP = {
     "factors": ["counts"],
     "map": ["factors"],
     "markers": ["counts"],
+    "reference": ["model", "factors"],
     "connectivity": ["runtime"],
-    "drivers": ["search", "paper", "map", "markers"],
+    "drivers": ["search", "paper", "map", "markers", "reference"],
 }
 #: The public headers that know no model.
 PLAIN_HEADERS = {"execution", "counts", "source", "cell_block"}

@@ -23,7 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 COMMANDS = {
     "demo": "",
     "cluster": "{counts.h5ad}",
+    "train": "{counts.h5ad} --labels label",
     "assign": "{model.h5} {counts.h5ad}",
+    "panel": "{model.h5} --genes 5",
     "name": "{counts.h5ad} --labels label --known {known.csv}",
     "separation": "{counts.h5ad} --labels label",
     "export": "{counts.h5ad} --labels label --rename {names.csv} --sample-key batch",

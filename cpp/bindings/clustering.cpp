@@ -15,12 +15,21 @@ py::dict model_fields(const Model& model) {
     return to_array(values,
                     {static_cast<py::ssize_t>(values.size()) / model.num_genes, model.num_genes});
   };
-  return py::dict("priors"_a = to_array(model.priors), "means"_a = table(model.means),
-                  "dispersions"_a = to_array(model.dispersions),
-                  "depth_weights"_a = to_array(model.depth_weights),
-                  "batch_factors"_a = table(model.batch_factors), "genes"_a = to_array(model.genes),
-                  "typical_depth"_a = model.typical_depth, "rescale"_a = model.rescale,
-                  "misfit_limits"_a = to_array(model.misfit_limits));
+  return py::dict(
+      "priors"_a = to_array(model.priors), "means"_a = table(model.means),
+      "dispersions"_a = to_array(model.dispersions),
+      "depth_weights"_a = to_array(model.depth_weights),
+      "batch_factors"_a = table(model.batch_factors), "genes"_a = to_array(model.genes),
+      "typical_depth"_a = model.typical_depth, "rescale"_a = model.rescale,
+      "misfit_limits"_a = to_array(model.misfit_limits),
+      "cluster_sizes"_a = to_array(model.variation.sizes),
+      "cluster_depths"_a = to_array(model.variation.depths),
+      "variance_ratios"_a = to_array(model.variation.ratios),
+      "loadings"_a = to_array(
+          model.variation.loadings,
+          {static_cast<py::ssize_t>(model.variation.loadings.size()) / Variation::num_factors,
+           Variation::num_factors}),
+      "temperature"_a = model.variation.temperature);
 }
 
 Model make_model(const py::dict& fields) {
@@ -35,6 +44,10 @@ Model make_model(const py::dict& fields) {
               fields["typical_depth"].cast<double>(),
               fields["rescale"].cast<bool>(),
               floats("misfit_limits")};
+  if (fields.contains("temperature")) {
+    model.variation = {floats("cluster_sizes"), floats("cluster_depths"), floats("variance_ratios"),
+                       floats("loadings"), fields["temperature"].cast<double>()};
+  }
   model.validate();
   return model;
 }

@@ -8,6 +8,7 @@ void bind_factors(pybind11::module_& module);
 void bind_markers(pybind11::module_& module);
 void bind_connectivity(pybind11::module_& module);
 void bind_clustering(pybind11::module_& module);
+void bind_reference(pybind11::module_& module);
 void bind_source(pybind11::module_& module);
 
 PYBIND11_MODULE(_core, module) {
@@ -19,6 +20,7 @@ PYBIND11_MODULE(_core, module) {
   bind_markers(module);
   bind_connectivity(module);
   bind_clustering(module);
+  bind_reference(module);
 }
 
 }  // namespace neurocensus::bindings

@@ -96,6 +96,8 @@ def test_assign_does_as_well_as_a_vote_of_neighbours(zheng):
 def test_monocytes_are_unassigned_by_a_model_that_never_saw_any(zheng):
     train = np.random.default_rng(0).random(zheng.n_obs) < 0.5
     novel = is_monocyte(zheng)
+    # Some monocytes were sorted as other types, and would make a cluster of their own.
+    novel = novel | (zheng[:, ["S100A8", "S100A9", "LYZ"]].X.sum(axis=1).A1 >= 5)
     labels = nc.ProMMT().fit(zheng[train & ~novel]).predict(zheng)
     assert np.mean(labels[novel] < 0) > 0.5
     assert np.mean(labels[~train & ~novel] < 0) < 0.05

@@ -90,8 +90,7 @@ struct MemoryPlan {
 
 /// Labels new cells, whose genes are the model's (see `Model::for_genes`). A cell that fits no
 /// cluster is `unassigned`, and its runner-up is the nearest cluster. `batches` may be empty, or
-/// give each cell's batch: one of the model's, -1 for an average one, or a higher number for a new
-/// batch, whose factors are then estimated from its cells.
+/// give each cell's batch; every batch is taken as new. `map_cells` also gives levels and reasons.
 [[nodiscard]] Assignment assign(const CountSource& counts, const Model& model,
                                 const std::vector<std::int32_t>& batches = {},
                                 const Execution& execution = {});

@@ -8,6 +8,17 @@ namespace neurocensus {
 /// The label of a cell that is empty, was left out, or fits no cluster.
 constexpr std::int32_t unassigned = -1;
 
+/// How the training cells varied about their clusters' means, on the scale
+/// `y = ln(1 + count * typical_depth / depth)`. Any vector may be empty, for unknown.
+struct Variation {
+  static constexpr std::int64_t num_factors = 24;
+  std::vector<float> sizes;     ///< For each cluster, the cells that its means rest on.
+  std::vector<float> depths;    ///< For each cluster, the geometric mean depth.
+  std::vector<float> ratios;    ///< For each gene, the variance of y over the negative binomial's.
+  std::vector<float> loadings;  ///< Genes x factors: what varies together, in standard deviations.
+  double temperature = 2;       ///< Divides log-likelihoods, to calibrate probabilities.
+};
+
 /// A mixture of negative binomials. Matrices are row-major.
 ///
 /// A cell's depth is `d = sum_g depth_weights[g] * count[g]`. In cluster k and batch b, gene g has
@@ -24,8 +35,9 @@ struct Model {
   /// Scale each cell's counts to `typical_depth`, as the article does, instead of scaling the
   /// means.
   bool rescale = false;
-  /// For each cluster, the misfit above which a new cell is not a member.
+  /// For each cluster, a misfit that is no reason to refuse a new cell. May be empty.
   std::vector<float> misfit_limits;
+  Variation variation{};
 
   [[nodiscard]] std::int32_t num_clusters() const {
     return static_cast<std::int32_t>(priors.size());

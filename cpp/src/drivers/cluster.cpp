@@ -8,6 +8,7 @@
 #include "kernels/dispatch.hpp"
 #include "model/prepare.hpp"
 #include "paper/paper.hpp"
+#include "reference/variation.hpp"
 #include "runtime/basics.hpp"
 #include "runtime/checkpoint.hpp"
 #include "runtime/math.hpp"
@@ -142,6 +143,7 @@ Clustering cluster(const CountSource& counts, const Design& design, const Cluste
   const auto run = options.preset == Preset::paper ? paper_clustering : standard_clustering;
   Clustering result = run(partition, with_fingerprint(options, data), runner);
   describe_clusters(result, partition.members());
+  learn_variation(result.model, data, partition.members(), runner);
   SeparationOptions separation_options;
   separation_options.seed = options.seed;
   result.pairs = separate(partition, separation_options, runner);

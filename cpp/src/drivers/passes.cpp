@@ -12,6 +12,7 @@ namespace neurocensus {
 // Of folders that have no header but the public one.
 extern const Pass::Kind expression_pass;
 extern const Pass::Kind factors_pass;
+extern const Pass::Kind mapping_pass;
 extern const Pass::Kind markers_pass;
 extern const Pass::Kind summed_pass;
 
@@ -23,6 +24,7 @@ const Pass::Kind& find_pass(const std::string& name) {
            &genes_pass,
            &expression_pass,
            &factors_pass,
+           &mapping_pass,
            &markers_pass,
            &summed_pass,
            &embedding::profiles_pass,

@@ -35,6 +35,15 @@ void Model::validate() const {
         "selected genes");
   check(typical_depth > 0 && std::isfinite(typical_depth), "typical depth");
   check(misfit_limits.empty() || misfit_limits.size() == priors.size(), "misfit limits");
+  const auto optional = [](const std::vector<float>& values, std::size_t count, double low) {
+    return values.empty() || (values.size() == count && all_within(values, low, huge));
+  };
+  check(optional(variation.sizes, priors.size(), 1) &&
+            optional(variation.depths, priors.size(), tiny) &&
+            optional(variation.ratios, size, 0) &&
+            optional(variation.loadings, size * Variation::num_factors, -huge) &&
+            variation.temperature > 0 && variation.temperature < huge,
+        "variation");
 }
 
 Model Model::for_genes(const std::vector<std::int32_t>& source) const {
@@ -49,16 +58,23 @@ Model Model::for_genes(const std::vector<std::int32_t>& source) const {
     }
     return picked;
   };
-  Model result{static_cast<std::int64_t>(source.size()),
-               priors,
-               pick(means, 1),
-               pick(dispersions, 1),
-               pick(depth_weights, 0),
-               pick(batch_factors, 1),
-               {},
-               typical_depth,
-               rescale,
-               misfit_limits};
+  Model result{
+      static_cast<std::int64_t>(source.size()),
+      priors,
+      pick(means, 1),
+      pick(dispersions, 1),
+      pick(depth_weights, 0),
+      pick(batch_factors, 1),
+      {},
+      typical_depth,
+      rescale,
+      misfit_limits,
+      {variation.sizes, variation.depths, pick(variation.ratios, 1), {}, variation.temperature}};
+  for (std::size_t i = 0; i < source.size() && !variation.loadings.empty(); ++i) {
+    const auto row = variation.loadings.begin() + std::max(source[i], 0) * Variation::num_factors;
+    result.variation.loadings.insert(result.variation.loadings.end(), row,
+                                     row + Variation::num_factors);
+  }
   std::vector<bool> measured(num_genes);
   for (std::int32_t i = 0; i < result.num_genes; ++i) {
     if (source[i] >= 0) measured[source[i]] = true;
@@ -78,6 +94,7 @@ Model Model::for_genes(const std::vector<std::int32_t>& source) const {
     for (std::int64_t i = 0; i < result.num_genes; ++i) {
       result.means[k * result.num_genes + i] *= static_cast<float>(whole / kept);
     }
+    if (!variation.depths.empty()) result.variation.depths[k] *= static_cast<float>(kept / whole);
     lost_share += priors[k] * (1 - kept / whole);
   }
   result.typical_depth *= std::max(1 - lost_share, 1e-9);

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from neurocensus import defaults
-from neurocensus.cells import fitting, inputs
+from neurocensus.cells import fitting, inputs, mapping
 from neurocensus.cells.model import CellModel
 from neurocensus.cells.storage import Source, open_source
 from neurocensus.errors import InputError
@@ -92,12 +92,11 @@ class ProMMT(ClusterMixin, BaseEstimator):
         with self._open(X, reset=False) as (source, names):
             names = _with_labels(names, X, batches=batches)
             batch_key = None if batches is None else "batches"
-            if _gene_names(X) is not None and hasattr(self, "feature_names_in_"):
-                table = self.model_.label(source, names, execution(self.n_jobs), batch_key)
-                return _codes(table["cluster"])
+            by_name = _gene_names(X) is not None and hasattr(self, "feature_names_in_")
+            places = mapping.gene_places(self.model_, names) if by_name else None
             known = inputs.batches(names, batch_key)
-            cells = self.model_.assign(source, execution(self.n_jobs), batches=known)
-            return cells["labels"].astype(np.int64)
+            found = mapping.map_cells(self.model_, source, execution(self.n_jobs), places, known)
+        return np.append(self.model_.clusters.codes, -1)[found["labels"]].astype(np.int64)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as a ``model.h5``."""
@@ -109,7 +108,7 @@ class ProMMT(ClusterMixin, BaseEstimator):
         """An estimator that predicts with the model in a ``model.h5``."""
         estimator = cls()
         estimator.model_ = model = CellModel.load(path)
-        estimator.n_clusters_ = len(model.types)
+        estimator.n_clusters_ = len(model.clusters.categories)
         estimator.n_features_in_ = len(model.gene_names)
         estimator.feature_names_in_ = np.array(model.gene_names, dtype=object)
         return estimator

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from neurocensus.cli import assign, cluster, demo, handover, tracing
+from neurocensus.cli import cluster, demo, handover, references, tracing
 from neurocensus.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (demo.demo, cluster.cluster, assign.assign):
+for _command in (demo.demo, cluster.cluster, references.train, references.assign, references.panel):
     app.command()(_command)
 for _command in (handover.name, handover.separation, handover.export):
     app.command()(_command)

@@ -1,4 +1,4 @@
-"""The ``cluster`` and ``assign`` commands: from files of counts to a folder of results."""
+"""The ``cluster`` command, from files of counts to a folder of results, and what others share."""
 
 import time
 import warnings
@@ -13,10 +13,9 @@ from anndata import AnnData
 
 from neurocensus import defaults
 from neurocensus.cells import batch_trial, fitting, inputs
-from neurocensus.cells.model import CellModel
 from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError, listing
-from neurocensus.execution import ProgressCallback, execution
+from neurocensus.execution import ProgressCallback
 from neurocensus.io.counts import read
 from neurocensus.io.results import hidden_path, result_directory, write_csv, write_record
 
@@ -123,7 +122,7 @@ def cluster(
                     failure = error
                     (folder / "report.html").unlink(missing_ok=True)
         with job.stage("writing"):
-            _write_cells(adata, cells, folder)
+            write_cells(adata, cells, folder)
             write_csv(fitting.with_make_up(result.clusters, cells, files), folder / "clusters.csv")
             write_csv(result.genes, folder / "genes.csv")
             write_csv(result.pairs, folder / "pairs.csv")
@@ -166,23 +165,7 @@ def _resuming(checkpoint: Path) -> Iterator[None]:
         raise InputError(str(error).replace("The checkpoint", str(checkpoint))) from error
 
 
-def assign(job: Job, model_path: Path, *, batch_key: str | None = None) -> str:
-    """Label the counts and write the results. Returns a line that sums them up."""
-    names = ["cells.csv"]
-    with result_directory(job.out, "assign", overwrite=job.overwrite, names=names) as folder:
-        model = CellModel.load(model_path)
-        adata = job.read()
-        with job.open(adata, folder) as source, job.stage("assigning"):
-            cells = model.label(source, adata, execution(job.threads, job.progress), batch_key)
-        with job.stage("writing"):
-            _write_cells(adata, cells, folder)
-        left = int(cells["cluster"].isna().sum())
-        record = job.record(adata, {"model": model_path, "batch_key": batch_key})
-        write_record(folder, record | {"result": {"unassigned": left}})
-    return f"{adata.n_obs - left:,} cells assigned and {left:,} not. Results are in {job.out}."
-
-
-def _write_cells(adata: AnnData, cells: pd.DataFrame, folder: Path) -> None:
+def write_cells(adata: AnnData, cells: pd.DataFrame, folder: Path) -> None:
     table = cells.assign(probability=cells["probability"].round(4))
     table.insert(0, "cell", adata.obs_names)
     write_csv(table, folder / "cells.csv")

@@ -1,7 +1,7 @@
 """Analyses of an AnnData, in the manner of ``scanpy.tl``."""
 
 from neurocensus.tl.checks import crosstab, mean_variance, quality_control, saturation
-from neurocensus.tl.clustering import assign, cluster
+from neurocensus.tl.clustering import cluster
 from neurocensus.tl.curation import merge_clusters, rename_clusters, tree
 from neurocensus.tl.discreteness import separation
 from neurocensus.tl.expression import markers
@@ -10,6 +10,7 @@ from neurocensus.tl.gene_sets import gene_set_scores, read_gene_sets
 from neurocensus.tl.handover import export
 from neurocensus.tl.maps import nbtsne
 from neurocensus.tl.naming import names
+from neurocensus.tl.references import assign, panel, train
 from neurocensus.tl.samples import pseudobulk
 
 __all__ = [
@@ -26,11 +27,13 @@ __all__ = [
     "merge_clusters",
     "names",
     "nbtsne",
+    "panel",
     "pseudobulk",
     "quality_control",
     "read_gene_sets",
     "rename_clusters",
     "saturation",
     "separation",
+    "train",
     "tree",
 ]

@@ -15,9 +15,8 @@ from neurocensus.cells import inputs
 from neurocensus.cells.dendrogram import scanpy_dendrogram
 from neurocensus.cells.fitting import Clustering, Options, fit
 from neurocensus.cells.model import FORMAT as MODEL_FORMAT
-from neurocensus.cells.model import CellModel
 from neurocensus.errors import InputError
-from neurocensus.execution import ProgressCallback, execution
+from neurocensus.execution import ProgressCallback
 from neurocensus.io.derived import derived_from
 from neurocensus.io.results import hdf5_target
 
@@ -142,7 +141,7 @@ def record(
         for level in ("cluster", "type"):
             categories = kept.append(cells[level].cat.categories).unique()
             cells[level] = pd.Categorical(np.where(inside, cells[level], others), categories)
-    _write_cells(adata, cells, key)
+    write_cells(adata, cells, key)
     adata.var[f"{key}_selected"] = result.genes["selected"].to_numpy()
     adata.uns[key] = {
         "params": {name: value for name, value in params.items() if value is not None},
@@ -157,37 +156,8 @@ def record(
         )
 
 
-def _write_cells(adata: AnnData, cells: pd.DataFrame, key: str) -> None:
+def write_cells(adata: AnnData, cells: pd.DataFrame, key: str) -> None:
     for name, values in cells.items():
         adata.obs[f"{key}_{name}"] = values.array
     for stale in derived_from(adata.uns, [f"{key}_{name}" for name in cells]):
         del adata.uns[stale]
-
-
-def assign(
-    adata: AnnData,
-    model: PathLike,
-    *,
-    layer: str | None = None,
-    batch_key: str | None = None,
-    mask_var: inputs.Mask = None,
-    assume_counts: bool = False,
-    n_jobs: int | None = None,
-    key_added: str = "assigned",
-    copy: bool = False,
-) -> AnnData | None:
-    """Label cells with the model in a ``model.h5``. The other arguments are as in `cluster`.
-
-    Genes are matched by id or name, and those not measured are left out. Each batch's factors
-    are estimated from its own cells.
-
-    Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``,
-    ``_probability`` and ``_runner_up``. A cell that fits no cluster has only a runner-up.
-    """
-    adata = inputs.writable(adata, copy)
-    loaded = CellModel.load(model)
-    with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
-        cells = loaded.label(source, adata, execution(n_jobs), batch_key, mask_var)
-    _write_cells(adata, cells, key_added)
-    adata.uns[key_added] = {"params": {"model": Path(model).name}}
-    return adata if copy else None

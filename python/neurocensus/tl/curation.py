@@ -21,9 +21,11 @@ from neurocensus.cells.lookup import (
     stored_tree,
     suggest,
 )
+from neurocensus.cells.relabelling import origins, relabel_model
 from neurocensus.cells.selection import select
 from neurocensus.errors import InputError
 from neurocensus.tl import expression
+from neurocensus.tl.clustering import PathLike
 
 _SIDES = "first", "second", "group"
 
@@ -59,17 +61,26 @@ def tree(
 
 
 def rename_clusters(
-    adata: AnnData, names: Mapping[str, str], groupby: str = CLUSTER, *, copy: bool = False
+    adata: AnnData,
+    names: Mapping[str, str],
+    groupby: str = CLUSTER,
+    *,
+    model: PathLike | None = None,
+    copy: bool = False,
 ) -> AnnData | None:
     """Rename groups by ``{old: new}``: in ``obs``, the tree, the markers and the tables of
-    clusters and pairs. Each keeps its colour."""
+    clusters and pairs. Each keeps its colour.
+
+    ``model`` is the file that `cluster` or `train` saved for these groups. It takes the names too,
+    with any earlier changes to a clustering, so that `assign` gives them to new cells.
+    """
     renamed = _relabelling(adata, groupby, list(names.items()))
     if len(twice := renamed[renamed.duplicated()]):
         raise InputError(
             f"Two groups would be called {twice.iloc[0]!r}. Use nc.tl.merge_clusters to join them."
         )
     adata = inputs.writable(adata, copy)
-    _relabel(adata, groupby, renamed, None, None)
+    _relabel(adata, groupby, renamed, None, None, model)
     return adata if copy else None
 
 
@@ -78,6 +89,7 @@ def merge_clusters(
     groups: Mapping[str, Sequence[str]] | Sequence[str],
     groupby: str = CLUSTER,
     *,
+    model: PathLike | None = None,
     layer: str | None = None,
     n_jobs: int | None = None,
     copy: bool = False,
@@ -87,7 +99,8 @@ def merge_clusters(
     The new group takes the colour, the gene name and the place in the tree of its largest member.
     Markers are measured again, from ``layer`` if the counts have moved there since. Merging
     clusters of different types merges those types. Pairs that involve a merged group are dropped
-    from the tables of separation: ``nc.tl.separation`` tests them again.
+    from the tables of separation: ``nc.tl.separation`` tests them again. ``model`` is as in
+    `rename_clusters`.
     """
     if not isinstance(groups, Mapping):
         groups = {"+".join(map(str, groups)): groups}
@@ -97,7 +110,7 @@ def merge_clusters(
     if len(taken := renamed[~moved & renamed.isin(renamed[moved])]):
         raise InputError(f"A group is already called {taken.iloc[0]!r}. List it to merge it too.")
     adata = inputs.writable(adata, copy)
-    _relabel(adata, groupby, renamed, layer, n_jobs)
+    _relabel(adata, groupby, renamed, layer, n_jobs, model)
     return adata if copy else None
 
 
@@ -116,12 +129,19 @@ def _relabelling(adata: AnnData, groupby: str, moves: list[tuple[Any, Any]]) -> 
 
 
 def _relabel(
-    adata: AnnData, groupby: str, renamed: pd.Series, layer: str | None, n_jobs: int | None
+    adata: AnnData,
+    groupby: str,
+    renamed: pd.Series,
+    layer: str | None,
+    n_jobs: int | None,
+    model: PathLike | None,
 ) -> None:
     """Apply the new labels whole or not at all."""
     obs, uns = adata.obs.copy(), dict(adata.uns)
     try:
         _Relabeller(adata, layer, n_jobs).apply(groupby, renamed)
+        if model is not None:
+            relabel_model(model, adata, groupby, renamed)
     except BaseException:
         adata.obs, adata.uns = obs, uns
         raise
@@ -215,6 +235,7 @@ class _Relabeller:
         table["isolation"] = table["isolation"].where(merged.size() == 1)
         self.adata.uns[key] = result | {
             "clusters": table.reset_index(drop=True),
+            "origins": origins(result).assign(cluster=lambda rows: rows["cluster"].map(renamed)),
             "pairs": _pairs(result["pairs"], renamed),
             "linkage": linkage if len(linkage) == len(heirs) - 1 else result["linkage"],
         }
