@@ -118,7 +118,7 @@ def logged(adata: AnnData) -> AnnData:
 
 
 def panels(_: Path) -> Rows:
-    """Markers are each label's best in turn, by scanpy's t-test. Classifiers see the panel alone."""
+    """Markers are each label's best in turn, by scanpy's t-test."""
     yield [
         "Data",
         "Genes",

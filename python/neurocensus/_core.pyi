@@ -405,6 +405,14 @@ def assign(
 def calibrate(
     neighbours: Neighbours, perplexity: typing.SupportsFloat, execution: Execution
 ) -> Affinities: ...
+def choose_panel(
+    model: Model,
+    labels: numpy.typing.ArrayLike,
+    count: typing.SupportsInt,
+    required: numpy.typing.ArrayLike,
+    allowed: numpy.typing.ArrayLike,
+    execution: Execution,
+) -> numpy.typing.NDArray[numpy.int32]: ...
 def cluster(
     source: Source,
     design: Design,
@@ -457,6 +465,14 @@ def latent_factors(
     sample: FactorSample,
     execution: Execution,
 ) -> LatentFactors: ...
+def map_cells(
+    source: Source,
+    model: Model,
+    levels: collections.abc.Sequence[collections.abc.Sequence[typing.SupportsInt]],
+    batches: numpy.typing.ArrayLike,
+    execution: Execution,
+) -> dict: ...
+def model_of_means(means: numpy.typing.ArrayLike) -> Model: ...
 def nbtsne(
     source: Source,
     design: Design,
@@ -493,10 +509,23 @@ def separation(
     seed: typing.SupportsInt,
     execution: Execution,
 ) -> list: ...
+def simulate_trial(
+    model: Model,
+    labels: numpy.typing.ArrayLike,
+    genes: numpy.typing.ArrayLike,
+    execution: Execution,
+) -> dict: ...
 def summed_counts(
     source: Source, labels: numpy.typing.ArrayLike, execution: Execution
 ) -> numpy.typing.NDArray[numpy.float64]: ...
 def supported_instruction_sets() -> list[InstructionSet]: ...
+def train(
+    source: Source,
+    labels: numpy.typing.ArrayLike,
+    design: Design,
+    seed: typing.SupportsInt,
+    execution: Execution,
+) -> dict: ...
 def variable_genes(
     cells: CellBlock, count: typing.SupportsInt, execution: Execution
 ) -> numpy.typing.NDArray[numpy.int32]: ...

@@ -290,6 +290,7 @@ class BatchFit {
     const double limit = excess_limit + allowance * excess_per_square_shift * shift_ * shift_;
     const double least_lost = confirmed ? std::min(lost_per_shift * shift_, max_lost) : 0;
     runner_.for_each(length(groups_), [&](std::int64_t j, int) {
+      if (length(groups_[j]) < min_group_cells) return;
       const auto [excess, lost] = departure(j, means, centre, shift);
       unknown_[j] = static_cast<char>(excess > (lost >= least_lost ? 1 : gross_excess) * limit);
     });
