@@ -80,6 +80,14 @@ Model Model::for_genes(const std::vector<std::int32_t>& source) const {
     if (source[i] >= 0) measured[source[i]] = true;
     if (std::binary_search(genes.begin(), genes.end(), source[i])) result.genes.push_back(i);
   }
+  // The temperature allows for evidence that genes repeat, and fewer genes repeat less.
+  const auto num_measured =
+      static_cast<std::size_t>(std::count(measured.begin(), measured.end(), true));
+  if (num_measured < genes.size()) {
+    const double least = std::min(variation.temperature, 1.5);
+    const double share = static_cast<double>(num_measured) / static_cast<double>(genes.size());
+    result.variation.temperature = least + (variation.temperature - least) * std::sqrt(share);
+  }
   // Depth now comes from the measured genes, which are a different share of each cluster.
   double lost_share = 0;
   for (std::int32_t k = 0; k < num_clusters(); ++k) {

@@ -21,7 +21,7 @@ REASONS = {
     "unsure": "stop at a parent level",
 }
 """In the order of the core's `Reason`."""
-_LEAST_SKILL = 0.25
+_LEAST_SKILL = 0.15
 """Of the accuracy above chance that all genes give, the share that the measured ones must."""
 
 
