@@ -162,8 +162,7 @@ std::vector<std::int32_t> choose_panel(const Model& model, const std::vector<std
       changes[g].push_back(
           gap * gap / (profiles.variances[i][g] + profiles.variances[j][g] + 2 * variance_floor));
     }
-    // Genes repeat each other's evidence, which halves the exponent of 1/4.
-    kernels.expm1(changes[g].data(), -0.125F, length(pairs), changes[g].data());
+    kernels.expm1(changes[g].data(), -0.25F, length(pairs), changes[g].data());
   });
   const auto weights = balanced_weights(model);
   std::vector<double> overlaps(pairs.size(), 1);
