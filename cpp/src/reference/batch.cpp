@@ -179,11 +179,13 @@ class BatchFit {
 
   [[nodiscard]] Expectation expect(const CellList& cells, const Table& means) const {
     std::vector<double> shares(means.size());
-    for (const std::int64_t cell : cells)
+    for (const std::int64_t cell : cells) {
       shares[clusters_[cell]] += 1 / static_cast<double>(cells.size());
+    }
     double error = 1 / static_cast<double>(cells.size());
-    for (std::int64_t k = 0; k < length(shares); ++k)
+    for (std::int64_t k = 0; k < length(shares); ++k) {
       error += shares[k] * shares[k] / cluster_size(model_, k);
+    }
     return {average(means, shares), average(plain_.variances, shares), static_cast<float>(error)};
   }
 
@@ -191,8 +193,9 @@ class BatchFit {
   void measure_shift() {
     constexpr double median_of_squared_normal = 0.455;
     std::map<std::int32_t, CellList> by_label;
-    for (std::int64_t cell = 0; cell < length(clusters_); ++cell)
+    for (std::int64_t cell = 0; cell < length(clusters_); ++cell) {
       by_label[labels_[clusters_[cell]]].push_back(cell);
+    }
     std::vector<std::pair<double, double>> spreads;
     for (const auto& [label, cells] : by_label) {
       const Expectation expected = expect(cells, plain_.means);
@@ -252,8 +255,9 @@ class BatchFit {
     for (std::int64_t k = 0; k < length(cells); ++k) {
       const auto [label_cells, label_prior] = totals[labels_[k]];
       const double expected = label_cells * priors_[k] / label_prior;
-      if (cluster_size(model_, k) < stray_cells && cells[k] > stray_enrichment * (expected + 1))
+      if (cluster_size(model_, k) < stray_cells && cells[k] > stray_enrichment * (expected + 1)) {
         priors_[k] = 1e-200;
+      }
     }
   }
 
@@ -309,8 +313,9 @@ class BatchFit {
     for (std::size_t j = 0; j < groups_.size(); ++j) {
       if (unknown_[j]) continue;
       double& weight = weights.emplace_back();
-      for (const std::int64_t cell : groups_[j])
+      for (const std::int64_t cell : groups_[j]) {
         weight += 1 / std::sqrt(label_cells[labels_[clusters_[cell]]]);
+      }
       total += weight;
       const Expectation expectation = expect(groups_[j], plain_.means);
       add_scaled(noise, weight * weight * expectation.error, expectation.variances);
@@ -346,15 +351,17 @@ class BatchFit {
     Floats background(genes_.size());
     runner_.for_each(length(genes_), [&](std::int64_t g, int) {
       std::vector<std::pair<double, double>> gaps;
-      for (std::size_t j = 0; j < seen.size(); ++j)
+      for (std::size_t j = 0; j < seen.size(); ++j) {
         gaps.emplace_back(seen[j][g] - factors[g] * expected[j][g], weights[j]);
+      }
       background[g] =
           static_cast<float>(foreignness() * std::max(weighted_median(std::move(gaps)), 0.0));
     });
     for (std::size_t k = 0; k < means_.size(); ++k) {
       Floats counts = scaled_counts(plain_.means[k]);
-      for (std::size_t g = 0; g < counts.size(); ++g)
+      for (std::size_t g = 0; g < counts.size(); ++g) {
         counts[g] = counts[g] * factors[g] + background[g];
+      }
       means_[k] = logs_of(counts);
     }
   }
@@ -388,11 +395,13 @@ Floats count_factors(const Model& model, const SparseRows& sample, const Floats&
     for (std::int64_t i = 0; i < row.size; ++i) seen[row.genes[i]] += row.values[i];
   }
   for (std::int64_t k = 0; k < model.num_clusters(); ++k) {
-    for (std::int64_t g = 0; g < model.num_genes; ++g)
+    for (std::int64_t g = 0; g < model.num_genes; ++g) {
       expected[g] += cluster_depths[k] * model.means[k * model.num_genes + g];
+    }
   }
-  for (std::int64_t g = 0; g < model.num_genes; ++g)
+  for (std::int64_t g = 0; g < model.num_genes; ++g) {
     seen[g] = std::max(seen[g] / expected[g], 1.0F);
+  }
   return seen;
 }
 

@@ -55,11 +55,13 @@ Classifier Classifier::of(const Model& model, const Indices& genes, const Table&
       length(means), kernels::padding, [&](std::int64_t begin, std::int64_t end, int) {
         for (std::int64_t k = begin; k < end; ++k) {
           Floats standard(size);
-          for (std::int64_t g = 0; g < size; ++g)
+          for (std::int64_t g = 0; g < size; ++g) {
             standard[g] = (means[k][g] - centre[g]) * scales[g];
+          }
           Floats weights = standard;
-          for (const Floats& term : terms)
+          for (const Floats& term : terms) {
             add_scaled(weights, -kernels.dot(term.data(), standard.data(), size), term);
+          }
           double offset = 0;
           for (std::int64_t g = 0; g < size; ++g) {
             const double weight = weights[g] * scales[g] / noise;

@@ -193,8 +193,9 @@ void record(const Arrays& found, const CellList& cells, const Model& model, Mapp
       const float probability = result.probabilities[cell * num_levels + level] =
           probabilities[i * num_levels + level];
       if (level > 0 && probability < sure) result.reasons[cell] = Reason::unsure;
-      if (result.reasons[cell] == Reason::none)
+      if (result.reasons[cell] == Reason::none) {
         result.labels[cell * num_levels + level] = labels[i * num_levels + level];
+      }
     }
   }
 }
@@ -229,8 +230,9 @@ Mapping map_cells(const CountSource& counts, const Model& model, const Levels& l
                  {},
                  {}};
   std::map<std::int32_t, CellList> members;
-  for (const std::int64_t cell : cells)
+  for (const std::int64_t cell : cells) {
     members[batches.empty() ? 0 : batches[cell]].push_back(cell);
+  }
 
   const Indices finest = levels.empty() ? sequence(model.num_clusters()) : levels.back();
   const Indices telling = highest(gene_information(model, runner), num_telling_genes);

@@ -192,8 +192,9 @@ std::vector<std::int32_t> choose_panel(const Model& model, const std::vector<std
       best = argmax(gains);
     }
     chosen.push_back(best);
-    for (std::size_t p = 0; p < pairs.size(); ++p)
+    for (std::size_t p = 0; p < pairs.size(); ++p) {
       overlaps[p] = std::max(overlaps[p] * (1 + changes[best][p]), 1e-200);
+    }
   }
   return pick(genes, chosen);
 }

@@ -81,8 +81,9 @@ Table shrunken_means(const SparseRows& logs, const std::vector<CellList>& groups
   for (std::size_t k = 0; k < groups.size(); ++k) {
     add_scaled(observed.means[k], -1, centre);
     const auto share = static_cast<float>(sizes[k] / total);
-    for (std::int64_t g = 0; g < logs.num_genes; ++g)
+    for (std::int64_t g = 0; g < logs.num_genes; ++g) {
       between[g] += share * observed.means[k][g] * observed.means[k][g];
+    }
   }
   runner.for_each(length(groups), [&](std::int64_t k, int) {
     for (std::int64_t g = 0; g < logs.num_genes; ++g) {
@@ -171,8 +172,9 @@ void calibrate(Training& training, const Table& scores, const Runner& runner) {
     Indices calls;
   };
   Floats log_priors;
-  for (const double prior : training.model.priors)
+  for (const double prior : training.model.priors) {
     log_priors.push_back(static_cast<float>(portable::log(prior)));
+  }
   std::vector<Outcome> outcomes(num_steps);
   for (int i = 1; i < num_steps; ++i) outcomes[i].temperature = step * outcomes[i - 1].temperature;
   runner.for_each(num_steps, [&](std::int64_t i, int) {
@@ -187,8 +189,9 @@ void calibrate(Training& training, const Table& scores, const Runner& runner) {
       outcome.loss +=
           kernels_of(runner).dot(posterior.data(), posterior.data(), length(posterior)) -
           2 * posterior[truth];
-      if (posterior[call] >= confident)
+      if (posterior[call] >= confident) {
         outcome.excess_errors += (call == truth ? 0 : 1) - allowed_errors;
+      }
     }
   });
   auto best = std::min_element(outcomes.begin(), outcomes.end() - steps_to_double,
@@ -211,8 +214,9 @@ Sample take_sample(Training& training, const Dataset& data, const Indices& label
   const CellList cells = pick(data.used, draw_groups(used_labels, affordable, per_label, seed));
   std::vector<CellList> groups(num_labels);
   for (std::int64_t i = 0; i < length(cells); ++i) groups[labels[cells[i]]].push_back(i);
-  for (const CellList& group : groups)
+  for (const CellList& group : groups) {
     require(!group.empty(), "Every label needs a cell with counts.");
+  }
 
   const SparseRows counts = data.counts->fetch(cells, runner.nested());
   Sample sample{counts, pick(data.cells.depths, cells), {}};

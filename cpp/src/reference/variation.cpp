@@ -27,11 +27,13 @@ Floats fit_loadings(const SparseRows& logs, const std::vector<CellList>& groups,
   Floats scales = variances;
   for (float& scale : scales) scale = 1 / std::sqrt(scale + variance_floor);
   SparseRows standard = submatrix(logs, cells, genes);
-  for (std::size_t i = 0; i < standard.values.size(); ++i)
+  for (std::size_t i = 0; i < standard.values.size(); ++i) {
     standard.values[i] *= scales[genes[standard.genes[i]]];
+  }
   double noise = 0;
-  for (const std::int32_t g : genes)
+  for (const std::int32_t g : genes) {
     noise += variances[g] * scales[g] * scales[g] / static_cast<double>(genes.size());
+  }
   const PrincipalAxes axes = principal_axes(standard, offsets, num_factors, 0, runner);
 
   Floats loadings(logs.num_genes * num_factors);
@@ -63,8 +65,9 @@ Floats fit_loadings(const SparseRows& logs, const std::vector<CellList>& groups,
 
 Floats pooled_variances(const Profiles& observed, const std::vector<CellList>& groups) {
   double freedom = 0;
-  for (const CellList& group : groups)
+  for (const CellList& group : groups) {
     freedom += std::max(static_cast<double>(group.size()) - 1, 0.0);
+  }
   Floats pooled(observed.variances.front().size());
   for (std::size_t k = 0; k < groups.size(); ++k) {
     add_scaled(pooled, static_cast<double>(groups[k].size()) / std::max(freedom, 1.0),
@@ -132,8 +135,9 @@ void learn_variation(Model& model, const Dataset& data, const std::vector<CellLi
   }
   std::sort(cells.begin(), cells.end());
   for (CellList& group : groups) {
-    for (std::int64_t& cell : group)
+    for (std::int64_t& cell : group) {
       cell = std::lower_bound(cells.begin(), cells.end(), cell) - cells.begin();
+    }
   }
   SparseRows logs = data.counts->fetch(cells, runner.nested());
   reference::take_logs(logs, pick(data.cells.depths, cells), model.typical_depth, runner);

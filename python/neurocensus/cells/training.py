@@ -166,7 +166,7 @@ def score_trial(
     weights = shares[truths] / np.bincount(truths)[truths]  # Rare labels are tried more often.
     accuracies, confusions = [], []
     for level in levels.values():
-        labels = np.append(np.asarray(level, dtype=object), None)
+        labels = np.array([*level, None], dtype=object)
         cells = pd.DataFrame(
             {"label": labels[truths], "taken_for": labels[calls], "share": weights}
         )

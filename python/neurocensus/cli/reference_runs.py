@@ -23,8 +23,9 @@ def train(job: Job, labels: str | None, seed: int) -> str:
     running = execution(job.threads, job.progress)
     with result_directory(job.out, "train", overwrite=job.overwrite, names=names) as folder:
         if labels is None:
-            layout = {"assume_counts": True, "genes_in": job.reading.get("genes_in") or "rows"}
-            adata = read(job.counts, backed=True, **job.reading | layout)
+            reading = job.reading | {"assume_counts": True}
+            reading["genes_in"] = reading.get("genes_in") or "rows"
+            adata = read(job.counts, backed=True, **reading)
             training.check_means(adata)
             result = training.from_means(adata, running)
         else:
