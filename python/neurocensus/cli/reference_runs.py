@@ -23,7 +23,7 @@ def train(job: Job, labels: str | None, seed: int) -> str:
     running = execution(job.threads, job.progress)
     with result_directory(job.out, "train", overwrite=job.overwrite, names=names) as folder:
         if labels is None:
-            reading = job.reading | {"assume_counts": True}
+            reading: dict[str, Any] = job.reading | {"assume_counts": True}
             reading["genes_in"] = reading.get("genes_in") or "rows"
             adata = read(job.counts, backed=True, **reading)
             training.check_means(adata)
