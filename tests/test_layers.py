@@ -17,13 +17,14 @@ CPP = {
     "model": ["counts"],
     "separation": ["model"],
     "search": ["separation"],
+    "quality": ["search"],
     "paper": ["model"],
     "factors": ["counts"],
     "map": ["factors"],
     "markers": ["counts"],
     "reference": ["model", "factors"],
     "connectivity": ["runtime"],
-    "drivers": ["search", "paper", "map", "markers", "reference"],
+    "drivers": ["quality", "paper", "map", "markers", "reference"],
 }
 #: The public headers that know no model.
 PLAIN_HEADERS = {"execution", "counts", "source", "cell_block"}

@@ -4,6 +4,7 @@
 
 #include "convert.hpp"
 #include "neurocensus/cluster.hpp"
+#include "search/tuning.hpp"
 
 namespace neurocensus::bindings {
 namespace {
@@ -73,11 +74,32 @@ py::dict to_python(const Tree& tree) {
 py::list to_python(std::vector<Separation> pairs) {
   py::list list;
   for (Separation& pair : pairs) {
-    list.append(py::dict("first"_a = pair.first, "second"_a = pair.second,
-                         "d_prime"_a = pair.d_prime, "valley"_a = pair.valley,
-                         "discrete"_a = pair.discrete,
-                         "first_scores"_a = to_array(std::move(pair.first_scores)),
-                         "second_scores"_a = to_array(std::move(pair.second_scores))));
+    list.append(py::dict(
+        "first"_a = pair.first, "second"_a = pair.second, "d_prime"_a = pair.d_prime,
+        "valley"_a = pair.valley, "verdict"_a = static_cast<int>(pair.verdict),
+        "confounded"_a = pair.confounded, "first_scores"_a = to_array(std::move(pair.first_scores)),
+        "second_scores"_a = to_array(std::move(pair.second_scores))));
+  }
+  return list;
+}
+
+py::dict to_python(Quality quality) {
+  std::vector<std::int8_t> flags(quality.flags.size());
+  std::transform(quality.flags.begin(), quality.flags.end(), flags.begin(),
+                 [](Flag flag) { return static_cast<std::int8_t>(flag); });
+  return py::dict("flags"_a = to_array(std::move(flags)),
+                  "doublet_scores"_a = to_array(std::move(quality.doublet_scores)),
+                  "partners"_a = to_array(std::move(quality.partners)),
+                  "counts"_a = to_array(std::move(quality.counts)),
+                  "mitochondrial"_a = to_array(std::move(quality.mitochondrial)),
+                  "genes"_a = to_array(std::move(quality.genes)));
+}
+
+py::list to_python(std::vector<State> states) {
+  py::list list;
+  for (State& state : states) {
+    list.append(py::dict("genes"_a = to_array(state.genes), "weights"_a = to_array(state.weights),
+                         "scores"_a = to_array(std::move(state.scores))));
   }
   return list;
 }
@@ -100,12 +122,16 @@ py::dict run_cluster(const CountSource& source, const Design& design, const Clus
                      const std::vector<std::string>& gene_names, const Execution& execution) {
   Clustering result = without_gil([&] { return cluster(source, design, options, execution); });
   const auto names = cluster_names(result, gene_names);
-  return py::dict("names"_a = names, "cells"_a = to_python(std::move(result.cells)),
-                  "model"_a = std::move(result.model), "tree"_a = to_python(result.tree),
-                  "types"_a = to_array(result.types), "isolation"_a = to_array(result.isolation),
-                  "gene_gains"_a = to_array(result.gene_gains),
-                  "pairs"_a = to_python(std::move(result.pairs)), "score"_a = result.score,
-                  "rounds"_a = result.rounds, "converged"_a = result.converged);
+  return py::dict(
+      "names"_a = names, "cells"_a = to_python(std::move(result.cells)),
+      "model"_a = std::move(result.model), "tree"_a = to_python(result.tree),
+      "types"_a = to_array(result.types), "classes"_a = to_array(result.classes),
+      "quality"_a = to_python(std::move(result.quality)),
+      "states"_a = to_python(std::move(result.states)), "stability"_a = to_array(result.stability),
+      "type_stability"_a = to_array(result.type_stability),
+      "isolation"_a = to_array(result.isolation), "gene_gains"_a = to_array(result.gene_gains),
+      "pairs"_a = to_python(std::move(result.pairs)), "score"_a = result.score,
+      "rounds"_a = result.rounds, "converged"_a = result.converged);
 }
 
 void bind_inputs(py::module_& module) {
@@ -123,6 +149,12 @@ void bind_inputs(py::module_& module) {
       .value("standard", Preset::standard)
       .value("paper", Preset::paper)
       .finalize();
+  py::native_enum<Flag>(module, "Flag", "enum.Enum")
+      .value("none", Flag::none)
+      .value("empty", Flag::empty)
+      .value("doublet", Flag::doublet)
+      .value("damaged", Flag::damaged)
+      .finalize();
   py::class_<ClusterOptions> options(module, "ClusterOptions");
   options.def(py::init<>())
       .def_readwrite("preset", &ClusterOptions::preset)
@@ -130,10 +162,12 @@ void bind_inputs(py::module_& module) {
       .def_readwrite("min_cells", &ClusterOptions::min_cells)
       .def_readwrite("num_genes", &ClusterOptions::num_genes)
       .def_readwrite("seed", &ClusterOptions::seed)
+      .def_readwrite("flag_cells", &ClusterOptions::flag_cells)
       .def_readwrite("max_memory", &ClusterOptions::max_memory)
       .def_readwrite("save", &ClusterOptions::save)
       .def_readwrite("resume", &ClusterOptions::resume);
   def_array(options, "initial_labels", &ClusterOptions::initial_labels);
+  def_array(options, "mitochondrial", &ClusterOptions::mitochondrial);
   py::class_<SeparationOptions>(module, "SeparationOptions")
       .def(py::init<>())
       .def_readwrite("num_neighbours", &SeparationOptions::num_neighbours)
@@ -161,6 +195,8 @@ void bind_clustering(py::module_& module) {
   bind_inputs(module);
   module.def("cluster", &run_cluster, "source"_a, "design"_a, "options"_a, "gene_names"_a,
              "execution"_a);
+  module.def("tune", &tune, "name"_a, "value"_a,
+             "For bench/sweep.py: sets a constant, and returns what it was.");
   module.def(
       "fit_model",
       [](const CountSource& source, const Array<std::int32_t>& labels, const Design& design,
@@ -196,6 +232,15 @@ void bind_clustering(py::module_& module) {
       },
       "source"_a, "labels"_a, "design"_a, "num_neighbours"_a, "max_cells"_a, "seed"_a,
       "execution"_a);
+  module.def(
+      "cut_tree",
+      [](const Array<std::int32_t>& joins, std::int32_t num_groups) {
+        Tree tree{{}, std::vector<std::int32_t>(joins.size() / 2 + 1)};
+        for (py::ssize_t i = 0; i < joins.size(); i += 2)
+          tree.joins.push_back({joins.data()[i], joins.data()[i + 1], 0});
+        return to_array(cut_tree(tree, num_groups));
+      },
+      "joins"_a, "num_groups"_a);
   module.def(
       "cluster_tree",
       [](const Model& model, const Execution& execution) {

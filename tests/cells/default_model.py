@@ -72,7 +72,7 @@ def _shrink(counts, depths, parent, spread, threshold):
 
 
 def verdict(first, second, first_cells, second_cells):
-    """d', the valley, and whether two groups are discrete, from held-out scores of their cells."""
+    """d', the valley, and the verdict on two groups, from held-out scores of their cells."""
     d_prime = (second.mean() - first.mean()) / np.sqrt((first.var(ddof=1) + second.var(ddof=1)) / 2)
     places = np.linspace(np.median(first), np.median(second), 33)
     width = (places[-1] - places[0]) / 8
@@ -82,5 +82,8 @@ def verdict(first, second, first_cells, second_cells):
     )
     valley = density.min() / min(density[0], density[-1])
     # A flat continuum cut in the middle has d' = sqrt(12). Allow about three standard errors.
-    least = np.sqrt(12) + 5 * np.sqrt(1 / len(first) + 1 / len(second))
-    return d_prime, valley, bool(valley < 0.9 and d_prime > least)
+    error = np.sqrt(1 / len(first) + 1 / len(second))
+    dips = valley < 0.9 and d_prime > np.sqrt(12)
+    if dips and d_prime > np.sqrt(12) + 5 * error:
+        return d_prime, valley, "discrete"
+    return d_prime, valley, "undecided" if dips or error > 0.25 else "continuous"

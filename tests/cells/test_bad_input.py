@@ -168,7 +168,9 @@ def test_empty_cells_stay_in_the_output_unassigned(adata, preset, cli, tmp_path)
     assert run.status == 0 and "3 cell(s) have no counts" in run.stderr
     cells = pd.read_csv(tmp_path / "out" / "cells.csv", index_col="cell")
     assert list(cells.index) == list(adata.obs_names)
-    assert cells[empty].isna().all(axis=None) and cells[~empty].notna().all(axis=None)
+    labels = cells[["cluster", "type", "class", "name", "probability", "runner_up"]]
+    assert labels[empty].isna().all(axis=None) and labels[~empty].notna().all(axis=None)
+    assert list(cells["flag"] == "empty") == list(empty & (preset == "standard"))
 
 
 DEGENERATE = {

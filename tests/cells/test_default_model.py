@@ -10,6 +10,7 @@ from cells import default_model
 from neurocensus import _core
 from neurocensus.cells import inputs
 from neurocensus.cells.storage import open_source
+from neurocensus.cells.tables import VERDICTS
 from neurocensus.execution import execution
 
 seeds = st.integers(0, 2**32 - 1)
@@ -56,11 +57,11 @@ def test_the_verdict(seed):
     counts, labels = two_families(seed, 0.5)
     with open_source(counts) as source:
         pairs = _core.separation(source.core, labels, EVERYTHING, 3, 100, 0, execution(2))
-    assert {pair["discrete"] for pair in pairs} == {False, True}
+    assert {VERDICTS[pair["verdict"]] for pair in pairs} >= {"continuous", "discrete"}
     for pair in pairs:
         scores = pair["first_scores"].astype(float), pair["second_scores"].astype(float)
         sizes = np.bincount(labels)[[pair["first"], pair["second"]]]
-        d_prime, valley, discrete = default_model.verdict(*scores, *sizes)
+        d_prime, valley, verdict = default_model.verdict(*scores, *sizes)
         assert pair["d_prime"] == pytest.approx(d_prime, rel=2e-3)
         assert pair["valley"] == pytest.approx(valley, abs=0.03)  # The C++ bins the scores.
-        assert pair["discrete"] == discrete
+        assert VERDICTS[pair["verdict"]] == verdict

@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import neurocensus as nc
 
 FILES = ["cells.csv", "clusters.csv", "genes.csv", "model.h5", "pairs.csv", "run.json"]
+FILES += ["states.csv", "types.csv"]
 
 
 def test_results_go_where_scanpy_users_look(adata, planted):

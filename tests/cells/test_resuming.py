@@ -93,9 +93,9 @@ def test_ctrl_c_reaches_the_core(adata):
         ((1500, 500), {"batch_key": "batch"}),
         ((500, 500), {"preset": "paper", "rounds": 4}),
         ((500, 500), {"init": "batch"}),
-        ((33_000, 120), {"batch_key": "batch"}),
+        ((21_000, 120), {"batch_key": "batch"}),
     ],
-    ids=["batches", "paper", "init", "two stages"],
+    ids=["batches", "paper", "init", "sampled"],
 )
 def test_every_checkpoint_leads_to_the_same_result(size, options, tmp_path, monkeypatch):
     adata = simulate_cells(*size, 5, num_batches=2, seed=2)
@@ -109,10 +109,6 @@ def test_every_checkpoint_leads_to_the_same_result(size, options, tmp_path, monk
         patch.setattr(checkpoint, "save", keep)
         whole = nc.tl.cluster(adata, checkpoint=tmp_path / "state.h5", copy=True, **options)
     assert len(saved) > 1
-    if len(adata) > 32_000:
-        labelled = [np.sum(checkpoint.load(path).integers["labels"] >= 0) for path in saved]
-        assert labelled[0] < len(adata) == labelled[-1]
-        saved = [saved[0], saved[labelled.index(len(adata))]]
     for path in saved:
         resumed = nc.tl.cluster(adata, checkpoint=path, copy=True, n_jobs=1, **options)
         assert_frame_equal(resumed.obs, whole.obs, check_exact=True)
@@ -148,7 +144,7 @@ def test_other_options_or_counts_are_refused(adata, state, options):
     assert state.read_bytes() == before
 
 
-@pytest.mark.parametrize("name", ["labels", "runners_up"])
+@pytest.mark.parametrize("name", ["labels", "parents"])
 @pytest.mark.parametrize("damage", ["absent", "out of range", "changed byte"])
 def test_a_damaged_checkpoint_is_refused(adata, state, name, damage):
     with h5py.File(state, "r+") as file:

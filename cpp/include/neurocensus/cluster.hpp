@@ -9,6 +9,7 @@
 
 #include "neurocensus/execution.hpp"
 #include "neurocensus/model.hpp"
+#include "neurocensus/quality.hpp"
 #include "neurocensus/separation.hpp"
 #include "neurocensus/source.hpp"
 #include "neurocensus/tree.hpp"
@@ -29,7 +30,7 @@ struct Checkpoint {
 
 struct ClusterOptions {
   Preset preset = Preset::standard;
-  /// Most rounds of splitting. A run ends sooner once its score stops improving.
+  /// Most rounds of splitting. A run ends sooner once nothing is left to split.
   std::int32_t rounds = 50;
   /// Smallest cluster, for the standard preset. Lower values reveal rarer types, and admit more
   /// clusters of doublets and damaged cells.
@@ -37,6 +38,11 @@ struct ClusterOptions {
   /// |S| of the paper preset. The standard preset chooses its own.
   std::int32_t num_genes = 150;
   std::uint64_t seed = 0;
+  /// Whether the standard preset flags empty droplets, doublets and damaged cells, and keeps them
+  /// from shaping the clusters.
+  bool flag_cells = true;
+  /// Non-zero for each mitochondrial gene; may be empty. Their share tells of damage.
+  std::vector<std::uint8_t> mitochondrial;
   /// A label for each cell to start from, numbered from 0; `unassigned` where it is unknown.
   std::vector<std::int32_t> initial_labels;
   /// A run stops with an error rather than let its tables of clusters by genes, or the paper
@@ -49,16 +55,31 @@ struct ClusterOptions {
   std::optional<Checkpoint> resume;
 };
 
-/// Clusters are numbered from left to right in their tree, and types by their first cluster.
+/// Genes that rise and fall together within several types, as in division or stress.
+struct State {
+  std::vector<std::int32_t> genes;  ///< Strongest first.
+  std::vector<float> weights;       ///< Their squares add up to 1.
+  std::vector<float> scores;  ///< For each cell, in standard deviations from its type's median.
+};
+
+/// Clusters are numbered from left to right in their tree, and types and classes by their first
+/// cluster. In the standard preset every type and every class is a branch of the tree.
 struct Clustering {
-  Assignment cells;  ///< Empty cells, and those outside the design, are `unassigned`.
+  Assignment cells;  ///< Empty droplets, and cells outside the design, are `unassigned`.
+  Quality quality;   ///< Empty for the paper preset.
   Model model;
   Tree tree;
-  std::vector<std::int32_t> types;  ///< For each cluster. Clusters of one type tile a continuum.
-  std::vector<double> isolation;    ///< For each cluster, in bits per cell.
-  std::vector<double> gene_gains;   ///< For each gene, the log-likelihood that clusters add: Y_g.
-  std::vector<Separation> pairs;    ///< Of neighbouring clusters.
-  double score = 0;                 ///< The penalised log-likelihood, relative to one cluster.
+  std::vector<std::int32_t> types;    ///< For each cluster.
+  std::vector<std::int32_t> classes;  ///< For each cluster. A class is a family of types.
+  std::vector<double> isolation;      ///< For each cluster, in bits per cell.
+  /// For each cluster and each type, how much of it recurs when cells are resampled, from 0 to 1.
+  /// Empty for the paper preset.
+  std::vector<double> stability;
+  std::vector<double> type_stability;
+  std::vector<State> states;
+  std::vector<double> gene_gains;  ///< For each gene, the log-likelihood that clusters add: Y_g.
+  std::vector<Separation> pairs;   ///< Of neighbouring clusters.
+  double score = 0;                ///< The penalised log-likelihood, relative to one cluster.
   std::int32_t rounds = 0;
   bool converged = false;  ///< False if the limit on rounds ended the run.
 };

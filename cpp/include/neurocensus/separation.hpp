@@ -17,6 +17,12 @@ struct SeparationOptions {
   std::uint64_t seed = 0;
 };
 
+enum class Verdict : std::uint8_t {
+  continuous,
+  discrete,   ///< There is a valley, and d' is above what a cut continuum can give.
+  undecided,  ///< The cells are too few to tell.
+};
+
 /// How far apart two groups of cells are, judged on cells held out from training.
 struct Separation {
   std::int32_t first = 0;
@@ -28,7 +34,10 @@ struct Separation {
   /// That lowest density, as cells: each group's size scaled by it over the group's own density,
   /// whichever is less.
   double bridge = 0;
-  bool discrete = false;  ///< There is a valley, and d' is above what a cut continuum can give.
+  bool discrete = false;  ///< Whether that is the verdict.
+  Verdict verdict = Verdict::undecided;
+  /// The groups hardly share a batch, so what parts them may be the batches.
+  bool confounded = false;
   /// Discriminant scores, scaled so that the first group's mean profile is 0 and the second's 1.
   std::vector<float> first_scores;
   std::vector<float> second_scores;

@@ -25,4 +25,7 @@ struct Tree {
 /// possible, starting from the end with the larger cluster.
 [[nodiscard]] Tree cluster_tree(const Model& model, const Execution& execution = {});
 
+/// Each cluster's group when the tree is cut into this many, numbered by their first cluster.
+[[nodiscard]] std::vector<std::int32_t> cut_tree(const Tree& tree, std::int32_t num_groups);
+
 }  // namespace neurocensus

@@ -75,6 +75,12 @@ CellList with_counts(const std::vector<float>& depths) {
   return list;
 }
 
+void Dataset::take_stock() {
+  used = with_counts(cells.depths);
+  require(!used.empty(), "Every cell is empty: there are no counts.");
+  typical_depth = quantile(pick(cells.depths, used), 0.5);
+}
+
 Dataset open_dataset(const CountSource& counts, const Design& design,
                      std::vector<float> depth_weights, const Runner& runner) {
   const auto wanted = as_weights(design.cell_mask, counts.num_cells(), "cell");
@@ -87,12 +93,7 @@ Dataset open_dataset(const CountSource& counts, const Design& design,
   data.depth_weights = std::move(depth_weights);
   data.cells.depths = counts.depths(data.depth_weights, runner.nested());
   for (std::size_t cell = 0; cell < wanted.size(); ++cell) data.cells.depths[cell] *= wanted[cell];
-  data.used = with_counts(data.cells.depths);
-  require(!data.used.empty(), "Every cell is empty: there are no counts.");
-  auto depths = pick(data.cells.depths, data.used);
-  const auto median = depths.begin() + length(depths) / 2;
-  std::nth_element(depths.begin(), median, depths.end());
-  data.typical_depth = *median;
+  data.take_stock();
   if (num_batches > 1) {
     data.cells.batches = design.batches;
     data.batch_shares.resize(num_batches);

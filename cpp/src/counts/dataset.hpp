@@ -29,7 +29,10 @@ struct Dataset {
   std::vector<float> depth_weights;  ///< 0 for genes that are left out.
   double typical_depth = 1;
   std::vector<double> batch_shares;  ///< Of all cells in the study. Empty without batches.
-  std::vector<float> prior_factors;  ///< Batches x genes, to shrink factors towards; empty for 1.
+  float quantum = 1;  ///< The counts that one molecule gives: more than 1 for reads without UMIs.
+
+  /// Sets `used` and `typical_depth` from the depths.
+  void take_stock();
 
   [[nodiscard]] std::int64_t num_cells() const { return counts->num_cells(); }
   [[nodiscard]] std::int64_t num_genes() const { return counts->num_genes(); }

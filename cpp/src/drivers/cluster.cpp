@@ -5,24 +5,21 @@
 #include <stdexcept>
 #include <utility>
 
-#include "kernels/dispatch.hpp"
+#include "drivers/standard.hpp"
+#include "model/m_step.hpp"
 #include "model/prepare.hpp"
 #include "paper/paper.hpp"
 #include "reference/variation.hpp"
 #include "runtime/basics.hpp"
 #include "runtime/checkpoint.hpp"
 #include "runtime/math.hpp"
-#include "search/search.hpp"
+#include "search/levels.hpp"
 #include "search/tuning.hpp"
 #include "separation/discriminant.hpp"
 #include "separation/valley.hpp"
 
 namespace neurocensus {
 namespace {
-
-/// A new cell may fit this many times worse than nine in ten of a cluster's own.
-constexpr float misfit_factor = 2.5;
-constexpr float min_misfit_limit = 0.025F;
 
 void validate(const ClusterOptions& options, const Design& design, const CountSource& counts) {
   if (options.rounds < 0) throw std::invalid_argument("rounds must not be negative.");
@@ -33,6 +30,8 @@ void validate(const ClusterOptions& options, const Design& design, const CountSo
     throw std::invalid_argument(
         "The paper preset has no batch effects. Leave out one or the other.");
   }
+  require(options.mitochondrial.empty() || length(options.mitochondrial) == counts.num_genes(),
+          "The mask of mitochondrial genes must have one entry per gene.");
   if (options.initial_labels.empty()) return;
   check_room(count_groups(options.initial_labels, counts.num_cells(), "label"), counts.num_genes());
 }
@@ -46,6 +45,7 @@ ClusterOptions with_fingerprint(ClusterOptions options, const Dataset& data) {
   hash = hash_of<std::int64_t>({static_cast<int>(options.preset), options.rounds, options.min_cells,
                                 options.num_genes, static_cast<std::int64_t>(options.seed)},
                                hash);
+  if (!options.flag_cells) hash = scramble(hash);
   if (options.resume && options.resume->fingerprint != hash) {
     throw std::invalid_argument(
         "The checkpoint is from other counts or options. Repeat the first command to resume, or "
@@ -60,76 +60,21 @@ ClusterOptions with_fingerprint(ClusterOptions options, const Dataset& data) {
   return options;
 }
 
-std::vector<double> gene_gains(const std::vector<Moments>& clusters, const Model& model,
-                               const Tree& tree, const Runner& runner) {
-  const auto kernels = kernels::select<kernels::Mixture>(runner.instruction_set());
-  std::vector<double> totals(model.num_genes);
-  std::vector<float> gains(model.num_genes);
-  std::vector<Moments> nodes = clusters;
-  for (const Join& join : tree.joins) {
-    kernels.split_gains(nodes[join.left].view(), nodes[join.right].view(), model.dispersions.data(),
-                        0, model.num_genes, gains.data());
-    for (std::size_t g = 0; g < gains.size(); ++g) totals[g] += std::max(gains[g], 0.0F);
-    nodes.push_back(std::move(nodes[join.left]) + nodes[join.right]);
-  }
-  return totals;
-}
-
-Clustering standard_clustering(Partition& partition, const ClusterOptions& options,
-                               const Runner& runner) {
-  Clustering result;
-  const SearchOutcome outcome = search(partition, options, runner);
-  result.rounds = outcome.rounds;
-  result.converged = outcome.converged;
-  // The labels are those that the final model gives, so that assigning these cells repeats them.
-  runner.report("Assigning cells", 0, 0);
-  do {
-    result.model = partition.fit();
-    std::vector<std::int32_t> numbers;
-    result.tree = put_in_order(result.model, numbers, runner);
-    partition.renumber(numbers);
-    partition.assign(result.model, partition.data().used, true);
-  } while (partition.drop_smaller_than(options.min_cells));
-  result.cells = partition.cells();
-  auto clusters = partition.moments();
-  result.gene_gains = gene_gains(clusters, result.model, result.tree, runner);
-  result.score = tree_score(std::move(clusters), result.tree, partition.data(), runner);
-  return result;
-}
-
-Clustering paper_clustering(Partition& partition, const ClusterOptions& options,
+Clustering paper_clustering(const Dataset& data, const ClusterOptions& options,
                             const Runner& runner) {
-  Clustering result = paper::cluster(partition.data(), options, runner);
+  Clustering result = paper::cluster(data, options, runner);
+  Partition partition(data, runner);
   partition.set_labels(result.cells.labels);
+  const Profiles profiles = partition.profiles();
+  const Sketch points = sketch(profiles, true, runner);
+  const Distances apart = distances(points, runner);
+  const Labels one_family(profiles.size());
+  SeparationOptions separation;
+  separation.seed = options.seed;
+  result.pairs = separate(partition, profiles, apart, one_family, separation, runner);
+  result.types = join_types(result.pairs, profiles.cells(), one_family).labels();
+  result.classes = nest(points, apart, profiles.cells(), result.types, runner).classes;
   return result;
-}
-
-float quantile(std::vector<float> values, double share) {
-  const auto at =
-      values.begin() + static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size()));
-  std::nth_element(values.begin(), at, values.end());
-  return *at;
-}
-
-/// Adds each cluster's isolation, and the misfit beyond which a new cell is not a member.
-void describe_clusters(Clustering& result, const std::vector<CellList>& members) {
-  std::vector<float> all_misfits;
-  for (const CellList& cells : members) {
-    double loss = 0;
-    std::vector<float> misfits;
-    for (const std::int64_t cell : cells) {
-      loss += result.cells.margins[cell];
-      misfits.push_back(result.cells.misfits[cell]);
-    }
-    result.isolation.push_back(loss / (static_cast<double>(cells.size()) * portable::ln2));
-    result.model.misfit_limits.push_back(quantile(misfits, 0.9));
-    all_misfits.insert(all_misfits.end(), misfits.begin(), misfits.end());
-  }
-  // A small cluster fits its own cells better than it will fit new ones.
-  const float least = quantile(std::move(all_misfits), 0.75);
-  for (float& limit : result.model.misfit_limits) {
-    limit = std::max(misfit_factor * std::max(limit, least), min_misfit_limit);
-  }
 }
 
 }  // namespace
@@ -138,18 +83,21 @@ Clustering cluster(const CountSource& counts, const Design& design, const Cluste
                    const Execution& execution) {
   validate(options, design, counts);
   const Runner runner(execution);
-  const Dataset data = prepare(counts, design, options.seed, runner);
-  Partition partition(data, runner);
-  const auto run = options.preset == Preset::paper ? paper_clustering : standard_clustering;
-  Clustering result = run(partition, with_fingerprint(options, data), runner);
-  describe_clusters(result, partition.members());
-  learn_variation(result.model, data, partition.members(), runner);
-  SeparationOptions separation_options;
-  separation_options.seed = options.seed;
-  result.pairs = separate(partition, separation_options, runner);
-  std::vector<double> sizes;
-  for (const GroupSize& size : partition.sizes()) sizes.push_back(size.cells);
-  result.types = join_types(result.pairs, sizes);
+  Dataset data = prepare(counts, design, options.seed, runner);
+  const ClusterOptions stamped = with_fingerprint(options, data);
+  Clustering result = options.preset == Preset::paper ? paper_clustering(data, stamped, runner)
+                                                      : standard_clustering(data, stamped, runner);
+  Labels sound = result.cells.labels;
+  for (std::size_t cell = 0; cell < result.quality.flags.size(); ++cell) {
+    if (result.quality.flags[cell] != Flag::none) sound[cell] = unassigned;
+  }
+  const auto members = members_of(sound);
+  for (const CellList& cells : members) {
+    const auto margins = pick(result.cells.margins, cells);
+    result.isolation.push_back(std::accumulate(margins.begin(), margins.end(), 0.0) /
+                               (static_cast<double>(cells.size()) * portable::ln2));
+  }
+  learn_variation(result.model, data, members, runner);
   return result;
 }
 
@@ -161,12 +109,11 @@ Model fit_model(const CountSource& counts, const std::vector<std::int32_t>& labe
   const Dataset data = prepare(counts, design, seed, runner);
   Partition partition(data, runner);
   partition.set_labels(labels);
-  require(count > 0 && partition.num_clusters() == count && !partition.drop_smaller_than(1),
-          "Every group needs a cell with counts.");
-  partition.fit_batches();
-  Model model = estimate(partition.moments(), data, runner).model;
-  model.batch_factors = partition.batch_factors();
-  return model;
+  partition.drop_empty();
+  require(count > 0 && partition.num_clusters() == count, "Every group needs a cell with counts.");
+  const Profiles profiles = partition.profiles();
+  const Tree tree = ward_tree(distances(sketch(profiles, true, runner), runner), profiles.cells());
+  return estimate(profiles, tree, data, runner).model;
 }
 
 MemoryPlan plan_memory(const CountSource& counts, std::int64_t bytes, const Execution& execution) {
@@ -178,8 +125,9 @@ MemoryPlan plan_memory(const CountSource& counts, std::int64_t bytes, const Exec
   const auto counts_in = [&](std::int64_t cells) {
     return density * static_cast<double>(std::min(cells, counts.num_cells()));
   };
-  const double per_thread = 1e6 + bytes_per_sampled_count * counts_in(tuning.sample_cells);
-  const double fetched = counts.is_remote() ? counts_in(wave_cells + tuning.sample_cells) : 0;
+  const auto sample_cells = static_cast<std::int64_t>(tuning.sample_cells);
+  const double per_thread = 1e6 + bytes_per_sampled_count * counts_in(sample_cells);
+  const double fetched = counts.is_remote() ? counts_in(wave_cells + sample_cells) : 0;
   const double spare = static_cast<double>(bytes) - per_thread - bytes_per_fetched_count * fetched;
   // Further threads may take up to half of what is left.
   const double further =

@@ -6,6 +6,9 @@
 #include "map/denoise.hpp"
 #include "model/e_step.hpp"
 #include "model/moments.hpp"
+#include "quality/census.hpp"
+#include "quality/screen.hpp"
+#include "search/division.hpp"
 
 namespace neurocensus {
 
@@ -31,6 +34,9 @@ const Pass::Kind& find_pass(const std::string& name) {
            &embedding::locate_pass,
            &tally_pass,
            &e_step_pass,
+           &route_pass,
+           &census_pass,
+           &screen_pass,
        }) {
     if (name == kind->name) return *kind;
   }

@@ -178,33 +178,23 @@ float excess_deviance(const float* means, const float* factors, const float* dis
   return total;
 }
 
-void multiply_row(const float* panel, const std::int32_t* indices, const float* values,
-                  std::int64_t size, float* product) {
-  Panel even = {};
-  Panel odd = {};
-  for (std::int64_t i = 0; i + 1 < size; i += 2) {
-    for (int v = 0; v < vectors_per_lanes; ++v) {
-      even[v] += values[i] * panel_row(panel, indices[i], v);
-      odd[v] += values[i + 1] * panel_row(panel, indices[i + 1], v);
-    }
-  }
-  for (int v = 0; v < vectors_per_lanes; ++v) {
-    if (size % 2 == 1) even[v] += values[size - 1] * panel_row(panel, indices[size - 1], v);
-    store(product + v * float_width, even[v] + odd[v]);
-  }
-}
-
-void add_outer_product(float* panel, const std::int32_t* indices, const float* values,
-                       std::int64_t size, const float* vector) {
-  Panel parts;
-  std::memcpy(parts, vector, sizeof parts);
-  for (std::int64_t i = 0; i < size; ++i) {
-    const float value = values[i];
-    float* row = panel + static_cast<std::int64_t>(indices[i]) * panel_width;
-    for (int v = 0; v < vectors_per_lanes; ++v) {
-      store(row + v * float_width, panel_row(row, 0, v) + value * parts[v]);
-    }
-  }
+void census(const std::int32_t* kinds, const std::int32_t* indices, const float* values,
+            std::int64_t size, float* totals) {
+  totals[0] = totals[1] = totals[2] = 0;
+  for_runs(size, [&](std::int64_t begin, std::int64_t count) {
+    std::int32_t found[run_length];
+    look_up(kinds, indices + begin, count, found);
+    const auto kind = [&](std::int64_t i) { return load_some<Ints>(found + i, count - i, 0); };
+    const auto value = [&](std::int64_t i) {
+      return load_some<Floats>(values + begin + i, count - i, 0.0F);
+    };
+    totals[0] +=
+        sum_terms(count, [&](std::int64_t i) { return kind(i) != 0 ? value(i) : Floats{}; });
+    totals[1] +=
+        sum_terms(count, [&](std::int64_t i) { return kind(i) == 1 ? value(i) : Floats{}; });
+    totals[2] +=
+        sum_terms(count, [&](std::int64_t i) { return kind(i) != 0 ? Floats{} + 1.0F : Floats{}; });
+  });
 }
 
 /// A group's sum of counts is taken as negative binomial, with the right mean and variance.
@@ -216,20 +206,16 @@ struct GroupSum {
   GroupSum(const GroupView& group, std::int64_t g, std::int64_t left, Floats dispersion)
       : count(load_some<Floats>(group.counts + g, left, 0.0F)),
         exposure(load_some<Floats>(group.exposures + g, left, 1.0F)),
-        inverse_r(dispersion *
-                  (load_some<Floats>(group.square_exposures + g, left, 1.0F) / exposure) *
-                  (group.spread / exposure)) {}
+        inverse_r(dispersion * (group.spread / exposure)) {}
 };
 
-void split_gains(GroupView first, GroupView second, const float* dispersions, float extra,
+void split_gains(GroupView first, GroupView second, const float* dispersions,
                  std::int64_t num_genes, float* gains) {
   for (std::int64_t g = 0; g < num_genes; g += float_width) {
     const std::int64_t left = num_genes - g;
     const auto dispersion = load_some<Floats>(dispersions + g, left, 1.0F);
-    GroupSum a(first, g, left, dispersion);
-    GroupSum b(second, g, left, dispersion);
-    a.inverse_r += extra;
-    b.inverse_r += extra;
+    const GroupSum a(first, g, left, dispersion);
+    const GroupSum b(second, g, left, dispersion);
     // One reweighting step from the pooled mean towards the most likely common mean.
     Floats mean = (a.count + b.count) / (a.exposure + b.exposure);
     const Floats weight =
@@ -282,12 +268,10 @@ float divergence(const float* first, const float* first_log_p, const float* seco
 
 template <InstructionSet>
 Mixture Mixture::make() {
-  return {kernels::weighted_sum,   kernels::tally_row,
-          kernels::select_entries, kernels::count_terms,
-          kernels::zero_terms,     kernels::excess_deviance,
-          kernels::multiply_row,   kernels::add_outer_product,
-          kernels::split_gains,    kernels::shrink_means,
-          kernels::log_p,          kernels::divergence};
+  return {kernels::weighted_sum, kernels::tally_row,   kernels::select_entries,
+          kernels::count_terms,  kernels::zero_terms,  kernels::excess_deviance,
+          kernels::census,       kernels::split_gains, kernels::shrink_means,
+          kernels::log_p,        kernels::divergence};
 }
 
 template Mixture Mixture::make<compiled_set>();

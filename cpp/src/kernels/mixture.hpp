@@ -13,7 +13,6 @@ constexpr int panel_width = 16;
 struct GroupView {
   const float* counts;
   const float* exposures;
-  const float* square_exposures;
   float spread;  ///< Sum of depth^2 over sum of depth.
 };
 
@@ -51,17 +50,13 @@ struct Mixture {
                            float depth, float allowance, const std::int32_t* indices,
                            const float* values, std::int64_t size);
 
-  /// product[k] = sum of value * panel[index][k].
-  void (*multiply_row)(const float* panel, const std::int32_t* indices, const float* values,
-                       std::int64_t size, float* product);
+  /// Over the entries whose `kinds[index]` is not 0: their sum, the sum of those where it is 1, and
+  /// their number.
+  void (*census)(const std::int32_t* kinds, const std::int32_t* indices, const float* values,
+                 std::int64_t size, float* totals);
 
-  /// panel[index][k] += value * vector[k].
-  void (*add_outer_product)(float* panel, const std::int32_t* indices, const float* values,
-                            std::int64_t size, const float* vector);
-
-  /// For each gene, the log-likelihood gained by giving two groups a mean each. The variance of
-  /// each group's sum gains `extra` times its squared mean.
-  void (*split_gains)(GroupView first, GroupView second, const float* dispersions, float extra,
+  /// For each gene, the log-likelihood gained by giving two groups a mean each.
+  void (*split_gains)(GroupView first, GroupView second, const float* dispersions,
                       std::int64_t num_genes, float* gains);
 
   /// Moves the `parent` means towards a group's own by the share 1 - threshold/z^2, if positive,

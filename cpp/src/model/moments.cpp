@@ -83,12 +83,17 @@ void GroupSize::add_cell(const Cells& all, std::int64_t cell) {
   batch_depth[all.batches[cell]] += d;
 }
 
-void GroupSize::add(const GroupSize& other, double sign) {
-  cells += sign * other.cells;
-  depth += sign * other.depth;
-  square_depth += sign * other.square_depth;
-  add_to(batch_cells, other.batch_cells, sign);
-  add_to(batch_depth, other.batch_depth, sign);
+std::vector<float> GroupSize::exposures(const std::vector<float>& factors, std::int64_t num_genes,
+                                        int power) const {
+  std::vector<float> sums(num_genes, factors.empty() ? static_cast<float>(depth) : 0);
+  for (std::int64_t b = 0; b < length(factors) / num_genes; ++b) {
+    if (batch_cells[b] == 0) continue;
+    const auto own = static_cast<float>(batch_depth[b]);
+    const float* factor = &factors[b * num_genes];
+    for (std::int64_t g = 0; g < num_genes; ++g)
+      sums[g] += own * factor[g] * (power == 2 ? factor[g] : 1);
+  }
+  return sums;
 }
 
 Moments::Moments(const Dataset& data, GroupSize group, const GeneSums& sums,
@@ -96,42 +101,13 @@ Moments::Moments(const Dataset& data, GroupSize group, const GeneSums& sums,
     : size(std::move(group)),
       counts(data.num_genes()),
       pairs(counts.size()),
-      exposures(counts.size(), factors.empty() ? static_cast<float>(size.depth) : 0),
-      square_exposures(exposures) {
+      exposures(size.exposures(factors, data.num_genes())),
+      square_exposures(size.exposures(factors, data.num_genes(), 2)) {
   for (std::size_t g = 0; g < counts.size(); ++g) {
     const float used = data.depth_weights[g] > 0 ? 1 : 0;
     counts[g] = used * static_cast<float>(sums[2 * g]);
     pairs[g] = used * static_cast<float>(sums[2 * g + 1]);
   }
-  for (std::size_t b = 0; b < factors.size() / counts.size(); ++b) {
-    if (size.batch_cells[b] == 0) continue;
-    const auto depth = static_cast<float>(size.batch_depth[b]);
-    const float* factor = &factors[b * counts.size()];
-    for (std::size_t g = 0; g < counts.size(); ++g) {
-      exposures[g] += depth * factor[g];
-      square_exposures[g] += depth * factor[g] * factor[g];
-    }
-  }
-}
-
-Moments& Moments::operator+=(const Moments& other) {
-  size.add(other.size);
-  add_to(counts, other.counts);
-  add_to(pairs, other.pairs);
-  add_to(exposures, other.exposures);
-  add_to(square_exposures, other.square_exposures);
-  return *this;
-}
-
-kernels::GroupView Moments::view() const {
-  return {counts.data(), exposures.data(), square_exposures.data(),
-          static_cast<float>(size.square_depth / size.depth)};
-}
-
-std::vector<float> Moments::means() const {
-  std::vector<float> means(counts.size());
-  for (std::size_t g = 0; g < means.size(); ++g) means[g] = (counts[g] + 0.5F) / exposures[g];
-  return means;
 }
 
 Moments measure(const Dataset& data, const CellList& cells, const std::vector<float>& factors,
@@ -157,15 +133,21 @@ std::vector<float> marginal_dispersions(const Moments& group) {
   return excess;
 }
 
-std::vector<float> pooled_dispersions(const std::vector<const Moments*>& groups) {
-  std::vector<float> excess(groups.front()->counts.size(),
-                            dispersion_prior_weight * usual_dispersion);
-  std::vector<float> scale(excess.size(), dispersion_prior_weight);
-  for (const Moments* group : groups) add_dispersion_terms(*group, excess, scale);
-  for (std::size_t g = 0; g < excess.size(); ++g) {
-    excess[g] = std::min(std::max(excess[g] / scale[g], min_pooled_dispersion), max_dispersion);
+void PooledDispersions::add(const Moments& group) { add_dispersion_terms(group, excess_, scale_); }
+
+void PooledDispersions::add(const PooledDispersions& other) {
+  add_to(excess_, other.excess_);
+  add_to(scale_, other.scale_);
+}
+
+std::vector<float> PooledDispersions::values() const {
+  std::vector<float> values(excess_.size());
+  for (std::size_t g = 0; g < values.size(); ++g) {
+    const float value = (excess_[g] + dispersion_prior_weight * usual_dispersion) /
+                        (scale_[g] + dispersion_prior_weight);
+    values[g] = std::min(std::max(value, min_pooled_dispersion), max_dispersion);
   }
-  return excess;
+  return values;
 }
 
 std::vector<float> fit_batch_factors(const Dataset& data, const std::vector<GroupSize>& sizes,
@@ -175,15 +157,9 @@ std::vector<float> fit_batch_factors(const Dataset& data, const std::vector<Grou
   using Tile = std::vector<float>;
   const std::int64_t num_genes = data.num_genes();
   const std::int32_t num_batches = data.num_batches();
-  std::vector<float> result = data.prior_factors;
-  result.resize(num_batches * num_genes, 1);
+  std::vector<float> result(num_batches * num_genes, 1);
   runner.for_ranges(num_genes, tile, [&](std::int64_t begin, std::int64_t end, int) {
-    std::vector<Tile> priors;
-    for (std::int64_t b = 0; b < num_batches; ++b) {
-      priors.emplace_back(result.data() + b * num_genes + begin,
-                          result.data() + b * num_genes + end);
-    }
-    std::vector<Tile> factors = priors;
+    std::vector<Tile> factors(num_batches, Tile(end - begin, 1));
     std::vector<Tile> expected;
     Tile means;
     for (int iteration = 0; iteration < factor_iterations; ++iteration) {
@@ -205,7 +181,7 @@ std::vector<float> fit_batch_factors(const Dataset& data, const std::vector<Grou
         for (auto g = begin; g < end; ++g) {
           const auto i = g - begin;
           const float factor = (static_cast<float>(batch_sums[b][2 * g]) + factor_prior_counts) /
-                               (expected[b][i] + factor_prior_counts / priors[b][i]);
+                               (expected[b][i] + factor_prior_counts);
           result[b * num_genes + g] = factors[b][i] = std::min(std::max(factor, 1e-3F), 1e3F);
         }
       }

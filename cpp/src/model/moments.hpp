@@ -38,10 +38,12 @@ struct GroupSize {
   explicit GroupSize(std::int32_t num_batches = 0)
       : batch_cells(num_batches), batch_depth(num_batches) {}
   void add_cell(const Cells& all, std::int64_t cell);
-  void add(const GroupSize& other, double sign = 1);
+  /// For each gene, the sum of depth * factor^power. `factors` is batches x genes, or empty for 1.
+  [[nodiscard]] std::vector<float> exposures(const std::vector<float>& factors,
+                                             std::int64_t num_genes, int power = 1) const;
 };
 
-/// All that the score and the M step need to know of a group of cells. Arrays are over genes, and
+/// All that the model needs to know of a group of cells. Arrays are over genes, and
 /// add up over cells with depth d, batch factor f and count x.
 struct Moments {
   GroupSize size;
@@ -54,18 +56,7 @@ struct Moments {
   /// `factors` is batches x genes, or empty for 1.
   Moments(const Dataset& data, GroupSize group, const GeneSums& sums,
           const std::vector<float>& factors);
-
-  Moments& operator+=(const Moments& other);
-  [[nodiscard]] std::int64_t num_genes() const { return static_cast<std::int64_t>(counts.size()); }
-  [[nodiscard]] kernels::GroupView view() const;
-  /// Counts per unit of exposure, with half a count added so that none is zero.
-  [[nodiscard]] std::vector<float> means() const;
 };
-
-[[nodiscard]] inline Moments operator+(Moments first, const Moments& second) {
-  first += second;
-  return first;
-}
 
 /// The moments of some cells, in ascending order.
 [[nodiscard]] Moments measure(const Dataset& data, const CellList& cells,
@@ -74,10 +65,20 @@ struct Moments {
 /// Dispersions that account for all the variance in a group, as if it were one cluster.
 [[nodiscard]] std::vector<float> marginal_dispersions(const Moments& group);
 
-/// Dispersions within the groups, pooled, and drawn towards a usual value where counts are few.
-[[nodiscard]] std::vector<float> pooled_dispersions(const std::vector<const Moments*>& groups);
+/// Dispersions within groups, pooled, and drawn towards a usual value where counts are few.
+class PooledDispersions {
+ public:
+  explicit PooledDispersions(std::int64_t num_genes = 0) : excess_(num_genes), scale_(num_genes) {}
+  void add(const Moments& group);
+  void add(const PooledDispersions& other);
+  [[nodiscard]] std::vector<float> values() const;
 
-/// Batches x genes factors by iterative proportional fitting, shrunk towards the prior factors.
+ private:
+  std::vector<float> excess_;
+  std::vector<float> scale_;
+};
+
+/// Batches x genes factors by iterative proportional fitting, shrunk towards 1.
 /// `batch_sums` must cover the same cells as the groups.
 [[nodiscard]] std::vector<float> fit_batch_factors(const Dataset& data,
                                                    const std::vector<GroupSize>& sizes,

@@ -3,68 +3,48 @@
 #include <algorithm>
 #include <utility>
 
-#include "model/e_step.hpp"
 #include "runtime/basics.hpp"
-#include "runtime/checkpoint.hpp"
 
 namespace neurocensus {
+namespace {
 
-Partition::Partition(const Dataset& data, const Runner& runner)
-    : data_(&data), runner_(&runner), cells_(data.num_cells()), factors_(data.prior_factors) {}
+/// Times the median depth of its cluster.
+constexpr float max_relative_depth = 20;
+constexpr std::int64_t clusters_per_task = 8;
 
-std::vector<CellList> Partition::members() const {
-  std::vector<CellList> lists(num_clusters());
-  for (std::int64_t cell = 0; cell < data_->num_cells(); ++cell) {
-    if (cells_.labels[cell] >= 0) lists[cells_.labels[cell]].push_back(cell);
-  }
-  return lists;
-}
-
-std::vector<Moments> Partition::moments() const {
-  std::vector<Moments> moments(num_clusters());
-  runner_->for_each(num_clusters(), [&](std::int64_t k, int) {
-    moments[k] = Moments(*data_, sizes_[k], sums_[k], factors_);
-  });
-  return moments;
-}
+}  // namespace
 
 void Partition::count_cells() {
   sizes_.assign(num_clusters(), GroupSize(data_->num_batches()));
-  for (std::int64_t cell = 0; cell < data_->num_cells(); ++cell) {
-    if (cells_.labels[cell] >= 0) sizes_[cells_.labels[cell]].add_cell(data_->cells, cell);
+  for (const std::int64_t cell : data_->used) {
+    if (labels_[cell] >= 0) sizes_[labels_[cell]].add_cell(data_->cells, cell);
   }
 }
 
-void Partition::restore(Assignment cells, std::vector<float> batch_factors) {
-  const std::int32_t count = count_groups(cells.labels, data_->num_cells(), "saved label");
-  const auto size = static_cast<std::int64_t>(batch_factors.size());
-  if (count > data_->num_cells()) damaged_checkpoint();
-  set_labels(cells.labels);
-  if (count == 0 || count_groups(cells.runners_up, data_->num_cells(), "saved label") > count ||
-      (size != 0 && size != data_->num_batches() * data_->num_genes()) ||
-      cells.labels != cells_.labels || drop_smaller_than(1)) {
-    damaged_checkpoint();
-  }
-  cells_ = std::move(cells);
-  factors_ = std::move(batch_factors);
-}
-
-std::int64_t Partition::set_labels(const std::vector<std::int32_t>& labels) {
+void Partition::set_labels(Labels labels) {
+  const std::vector<float>& depths = data_->cells.depths;
+  const auto members = members_of(labels);
+  runner_->for_each(length(members), [&](std::int64_t k, int) {
+    auto own = pick(depths, members[k]);
+    own.erase(std::remove(own.begin(), own.end(), 0.0F), own.end());
+    if (own.empty()) return;
+    const float limit = max_relative_depth * quantile(std::move(own), 0.5);
+    for (const std::int64_t cell : members[k]) {
+      if (depths[cell] > limit) labels[cell] = unassigned;
+    }
+  });
+  sums_.resize(std::max(sums_.size(), members.size()));
   std::vector<Move> moves;
   for (const std::int64_t cell : data_->used) {
-    if (labels[cell] == cells_.labels[cell]) continue;
-    moves.push_back({cell, cells_.labels[cell], labels[cell], data_->cells.depths[cell]});
-    if (labels[cell] >= num_clusters()) sums_.resize(labels[cell] + 1);
+    if (labels[cell] == labels_[cell]) continue;
+    moves.push_back({cell, std::exchange(labels_[cell], labels[cell]), labels[cell], depths[cell]});
   }
-  if (moves.empty()) return 0;
   tally(*data_->counts, moves, sums_, *runner_);
-  for (const Move& move : moves) cells_.labels[move.cell] = move.to;
   count_cells();
-  return static_cast<std::int64_t>(moves.size());
 }
 
-void Partition::renumber(const std::vector<std::int32_t>& numbers) {
-  GroupSums sums(*std::max_element(numbers.begin(), numbers.end()) + 1);
+void Partition::renumber(const Labels& numbers) {
+  GroupSums sums(numbers.empty() ? 0 : *std::max_element(numbers.begin(), numbers.end()) + 1);
   for (std::int32_t k = 0; k < num_clusters(); ++k) {
     if (numbers[k] == unassigned) continue;
     GeneSums& total = sums[numbers[k]];
@@ -75,67 +55,59 @@ void Partition::renumber(const std::vector<std::int32_t>& numbers) {
     }
   }
   sums_ = std::move(sums);
-  for (std::int64_t cell = 0; cell < data_->num_cells(); ++cell) {
-    std::int32_t& label = cells_.labels[cell];
-    std::int32_t& runner_up = cells_.runners_up[cell];
-    if (label >= 0) label = numbers[label];
-    if (runner_up >= 0) runner_up = numbers[runner_up] == label ? unassigned : numbers[runner_up];
-  }
+  relabel(labels_, numbers);
   count_cells();
 }
 
-bool Partition::drop_smaller_than(double min_cells) {
-  double largest = 0;
-  for (const GroupSize& size : sizes_) largest = std::max(largest, size.cells);
-  std::vector<std::int32_t> numbers;
+Labels Partition::drop_empty() {
+  Labels numbers;
   std::int32_t kept = 0;
-  for (const GroupSize& size : sizes_) {
-    const bool keep =
-        size.cells >= min_cells || (size.cells == largest && kept == 0 && largest < min_cells);
-    numbers.push_back(keep ? kept++ : unassigned);
-  }
-  if (kept == num_clusters()) return false;
-  renumber(numbers);
-  return true;
+  for (const GroupSize& size : sizes_) numbers.push_back(size.cells > 0 ? kept++ : unassigned);
+  if (kept < num_clusters()) renumber(numbers);
+  return numbers;
 }
 
-void Partition::fit_batches() {
-  if (data_->num_batches() == 0) return;
+std::vector<float> Partition::fit_batches() {
+  if (data_->num_batches() == 0) return {};
   batch_sums_.resize(data_->num_batches());
   in_batch_sums_.resize(data_->num_cells());
   std::vector<Move> moves;
-  for (std::int64_t cell = 0; cell < data_->num_cells(); ++cell) {
-    const bool assigned = cells_.labels[cell] >= 0;
+  for (const std::int64_t cell : data_->used) {
+    const bool assigned = labels_[cell] >= 0;
     if (assigned == in_batch_sums_[cell]) continue;
     const std::int32_t batch = data_->cells.batches[cell];
     moves.push_back({cell, assigned ? unassigned : batch, assigned ? batch : unassigned,
                      data_->cells.depths[cell]});
     in_batch_sums_[cell] = assigned;
   }
-  if (!moves.empty()) tally(*data_->counts, moves, batch_sums_, *runner_);
-  factors_ = fit_batch_factors(*data_, sizes_, sums_, batch_sums_, *runner_);
+  tally(*data_->counts, moves, batch_sums_, *runner_);
+  return fit_batch_factors(*data_, sizes_, sums_, batch_sums_, *runner_);
 }
 
-Model Partition::fit() {
-  auto [model, tree] = estimate(moments(), *data_, *runner_);
-  model.batch_factors = factors_;
-  reorder(model, tree.leaves);
-  renumber(positions(tree.leaves));
-  return model;
-}
-
-std::int64_t Partition::assign(const Model& model, const CellList& wanted, bool with_misfits) {
-  const Assignment found =
-      best_clusters(*data_->counts, model, wanted, data_->cells, with_misfits, *runner_);
-  auto labels = cells_.labels;
-  for (const std::int64_t cell : wanted) {
-    labels[cell] = found.labels[cell];
-    cells_.runners_up[cell] = found.runners_up[cell];
-    cells_.probabilities[cell] = found.probabilities[cell];
-    cells_.margins[cell] = found.margins[cell];
-    if (with_misfits) cells_.misfits[cell] = found.misfits[cell];
-  }
-  return set_labels(labels);
+Profiles Partition::profiles() {
+  Profiles result;
+  result.factors = fit_batches();
+  result.typical_depth = static_cast<float>(data_->typical_depth);
+  result.quantum = data_->quantum;
+  result.groups.resize(num_clusters());
+  std::vector<PooledDispersions> parts((num_clusters() + clusters_per_task - 1) /
+                                       clusters_per_task);
+  runner_->for_ranges(num_clusters(), clusters_per_task, [&](auto begin, auto end, int) {
+    PooledDispersions& part = parts[begin / clusters_per_task] =
+        PooledDispersions(data_->num_genes());
+    for (auto k = begin; k < end; ++k) {
+      Moments moments(*data_, sizes_[k], sums_[k], result.factors);
+      part.add(moments);
+      for (std::size_t g = 0; g < moments.counts.size(); ++g)
+        moments.counts[g] /= moments.exposures[g];
+      result.groups[k] = {std::move(moments.counts), sizes_[k].cells, sizes_[k].depth,
+                          sizes_[k].square_depth};
+    }
+  });
+  for (std::size_t i = 1; i < parts.size(); ++i) parts[0].add(parts[i]);
+  result.dispersions = parts[0].values();
+  result.find_levels(*runner_);
+  return result;
 }
 
 }  // namespace neurocensus

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/dispatch.hpp"
+#include "kernels/mixture.hpp"
 #include "model/ward.hpp"
 #include "runtime/basics.hpp"
 
@@ -106,27 +107,81 @@ class LeafOrder {
   std::vector<Leaves> members_;
 };
 
+/// The best order takes cubic time, and no eye follows more leaves than this.
+constexpr std::size_t max_ordered_leaves = 500;
+
 }  // namespace
+
+void order_leaves(Tree& tree, const Distances& distances, const std::vector<double>& weights,
+                  const Runner& runner) {
+  if (tree.joins.empty()) return;
+  if (weights.size() <= max_ordered_leaves)
+    return LeafOrder(tree, distances, runner).apply(weights);
+  tree.leaves.clear();
+  for (Labels pending{static_cast<std::int32_t>(2 * tree.joins.size())}; !pending.empty();) {
+    const std::int32_t node = pending.back();
+    pending.pop_back();
+    if (node < length(weights)) {
+      tree.leaves.push_back(node);
+    } else {
+      const Join& join = tree.joins[node - weights.size()];
+      pending.insert(pending.end(), {join.right, join.left});
+    }
+  }
+}
+
+std::vector<std::int32_t> number_leaves(Tree& tree) {
+  const auto numbers = positions(tree.leaves);
+  for (Join& join : tree.joins) {
+    for (std::int32_t* node : {&join.left, &join.right}) {
+      if (*node < length(numbers)) *node = numbers[*node];
+    }
+  }
+  std::sort(tree.leaves.begin(), tree.leaves.end());
+  return numbers;
+}
 
 Tree cluster_tree(const Model& model, const Execution& execution) {
   model.validate();
   const Runner runner(execution);
   const auto kernels = kernels::select<kernels::Mixture>(runner.instruction_set());
-  std::vector<float> dispersions;
-  for (const std::int32_t g : model.genes) dispersions.push_back(model.dispersions[g]);
-  std::vector<Profile> profiles;
-  for (std::int32_t k = 0; k < model.num_clusters(); ++k) {
-    std::vector<float> counts;
+  const std::int64_t count = model.num_clusters();
+  const std::int64_t size = length(model.genes);
+  const auto dispersions = pick(model.dispersions, model.genes);
+  std::vector<std::vector<float>> means(count);
+  std::vector<std::vector<float>> log_p(count, std::vector<float>(size));
+  for (std::int64_t k = 0; k < count; ++k) {
     for (const std::int32_t g : model.genes) {
-      counts.push_back(
+      means[k].push_back(
           static_cast<float>(model.typical_depth * model.means[k * model.num_genes + g]));
     }
-    profiles.emplace_back(std::move(counts), dispersions, kernels);
+    kernels.log_p(means[k].data(), dispersions.data(), size, log_p[k].data());
   }
-  const Distances distances = divergences(profiles, runner);
+  const Distances distances = all_distances(count, runner, [&](std::int64_t i, std::int64_t j) {
+    return kernels.divergence(means[i].data(), log_p[i].data(), means[j].data(), log_p[j].data(),
+                              size);
+  });
   Tree tree = ward_tree(distances, model.priors);
-  if (!tree.joins.empty()) LeafOrder(tree, distances, runner).apply(model.priors);
+  order_leaves(tree, distances, model.priors, runner);
   return tree;
+}
+
+std::vector<std::int32_t> cut_tree(const Tree& tree, std::int32_t num_groups) {
+  const std::int64_t count = length(tree.leaves);
+  if (num_groups < 1 || num_groups > count) {
+    throw std::invalid_argument("The number of groups must be from 1 to that of the clusters, " +
+                                std::to_string(count) + ".");
+  }
+  Sets sets(2 * count - 1);
+  for (std::int64_t i = 0; i < count - num_groups; ++i) {
+    for (const std::int32_t child : {tree.joins[i].left, tree.joins[i].right}) {
+      require(child >= 0 && child < count + i, "The tree is damaged.");
+      sets.join(child, static_cast<std::int32_t>(count + i));
+    }
+  }
+  Labels groups = sets.labels();
+  groups.resize(count);
+  return groups;
 }
 
 void reorder(Model& model, const std::vector<std::int32_t>& order) {
@@ -144,14 +199,8 @@ void reorder(Model& model, const std::vector<std::int32_t>& order) {
 
 Tree put_in_order(Model& model, std::vector<std::int32_t>& numbers, const Runner& runner) {
   Tree tree = cluster_tree(model, runner.nested());
-  numbers = positions(tree.leaves);
   reorder(model, tree.leaves);
-  for (Join& join : tree.joins) {
-    for (std::int32_t* node : {&join.left, &join.right}) {
-      if (*node < model.num_clusters()) *node = numbers[*node];
-    }
-  }
-  std::sort(tree.leaves.begin(), tree.leaves.end());
+  numbers = number_leaves(tree);
   return tree;
 }
 

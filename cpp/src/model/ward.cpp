@@ -5,35 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/dispatch.hpp"
-
 namespace neurocensus {
-
-Profile::Profile(std::vector<float> typical_counts, const std::vector<float>& dispersions,
-                 const kernels::Mixture& kernels)
-    : means(std::move(typical_counts)), log_p(means.size()) {
-  kernels.log_p(means.data(), dispersions.data(), static_cast<std::int64_t>(means.size()),
-                log_p.data());
-}
-
-double divergence(const Profile& first, const Profile& second, const kernels::Mixture& kernels) {
-  return kernels.divergence(first.means.data(), first.log_p.data(), second.means.data(),
-                            second.log_p.data(), static_cast<std::int64_t>(first.means.size()));
-}
-
-Distances divergences(const std::vector<Profile>& profiles, const Runner& runner) {
-  const auto kernels = kernels::select<kernels::Mixture>(runner.instruction_set());
-  const auto count = static_cast<std::int64_t>(profiles.size());
-  Distances distances(count, std::vector<double>(count));
-  runner.for_ranges(count, 16, [&](std::int64_t begin, std::int64_t end, int) {
-    for (std::int64_t j = 0; j < end; ++j) {
-      for (std::int64_t i = std::max(begin, j + 1); i < end; ++i) {
-        distances[i][j] = distances[j][i] = divergence(profiles[i], profiles[j], kernels);
-      }
-    }
-  });
-  return distances;
-}
 
 Tree ward_tree(Distances distances, std::vector<double> sizes) {
   const auto count = static_cast<std::int32_t>(sizes.size());

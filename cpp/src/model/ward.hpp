@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/mixture.hpp"
 #include "neurocensus/tree.hpp"
 #include "runtime/runner.hpp"
 
@@ -12,23 +11,31 @@ namespace neurocensus {
 /// A square matrix over clusters.
 using Distances = std::vector<std::vector<double>>;
 
-/// A cluster's mean counts in a typical cell, on some genes, with their ln p.
-struct Profile {
-  std::vector<float> means;
-  std::vector<float> log_p;
-
-  Profile() = default;
-  Profile(std::vector<float> typical_counts, const std::vector<float>& dispersions,
-          const kernels::Mixture& kernels);
-};
-
-/// The symmetrised Kullback-Leibler divergence.
-[[nodiscard]] double divergence(const Profile& first, const Profile& second,
-                                const kernels::Mixture& kernels);
-[[nodiscard]] Distances divergences(const std::vector<Profile>& profiles, const Runner& runner);
+/// `distance(i, j)` for every i > j.
+template <class Distance>
+[[nodiscard]] Distances all_distances(std::int64_t count, const Runner& runner,
+                                      const Distance& distance) {
+  Distances distances(count);
+  runner.for_each(count, [&](std::int64_t i, int) { distances[i].resize(count); });
+  runner.for_ranges(count, 16, [&](std::int64_t begin, std::int64_t end, int) {
+    for (std::int64_t j = 0; j < end; ++j) {
+      for (std::int64_t i = std::max(begin, j + 1); i < end; ++i) {
+        distances[i][j] = distances[j][i] = distance(i, j);
+      }
+    }
+  });
+  return distances;
+}
 
 /// Ward's linkage for clusters of the given sizes. Branches are turned in no particular way.
 [[nodiscard]] Tree ward_tree(Distances distances, std::vector<double> sizes);
+
+/// Turns the branches so that neighbouring leaves are alike, starting from the heavier end.
+void order_leaves(Tree& tree, const Distances& distances, const std::vector<double>& weights,
+                  const Runner& runner);
+
+/// Numbers the leaves from left to right, and returns each one's new number.
+std::vector<std::int32_t> number_leaves(Tree& tree);
 
 /// Puts the model's clusters in the given order.
 void reorder(Model& model, const std::vector<std::int32_t>& order);

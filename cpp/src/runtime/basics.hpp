@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <stdexcept>
@@ -7,6 +8,9 @@
 #include <vector>
 
 namespace neurocensus {
+
+/// Each item's group, numbered from 0, or -1 for none.
+using Labels = std::vector<std::int32_t>;
 
 /// For the caller's mistakes only: Python shows `std::invalid_argument` to users as bad input.
 inline void require(bool condition, const char* message) {
@@ -38,6 +42,25 @@ template <class T, class Index>
   return picked;
 }
 
+/// The value below which this share of them lie. There must be some, and `share` is below 1.
+template <class T>
+[[nodiscard]] T quantile(std::vector<T> values, double share) {
+  const auto at = values.begin() + static_cast<std::ptrdiff_t>(share * length(values));
+  std::nth_element(values.begin(), at, values.end());
+  return *at;
+}
+
+/// For each label from 0, the places that have it.
+template <class Index = std::int64_t>
+[[nodiscard]] std::vector<std::vector<Index>> members_of(const std::vector<std::int32_t>& labels) {
+  std::vector<std::vector<Index>> members;
+  for (Index i = 0; i < length(labels); ++i) {
+    if (labels[i] >= length(members)) members.resize(labels[i] + 1);
+    if (labels[i] >= 0) members[labels[i]].push_back(i);
+  }
+  return members;
+}
+
 constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
   return (count + multiple - 1) / multiple * multiple;
 }
@@ -49,13 +72,47 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
   return result;
 }
 
-/// Numbers sets from 0, given the first member of each item's set.
-[[nodiscard]] inline std::vector<std::int32_t> number_sets(std::vector<std::int32_t> firsts) {
-  std::int32_t next = 0;
-  for (std::size_t i = 0; i < firsts.size(); ++i) {
-    firsts[i] = firsts[i] == static_cast<std::int32_t>(i) ? next++ : firsts[firsts[i]];
-  }
-  return firsts;
+/// Label k becomes `numbers[k]`, and -1 stays.
+inline void relabel(Labels& labels, const Labels& numbers) {
+  for (std::int32_t& label : labels) label = label < 0 ? label : numbers[label];
 }
+
+/// Renumbers labels in the order of their first item, and returns their number. -1 stays.
+inline std::int32_t compact(Labels& labels) {
+  Labels numbers;
+  std::int32_t count = 0;
+  for (std::int32_t& label : labels) {
+    if (label < 0) continue;
+    if (label >= length(numbers)) numbers.resize(label + 1, -1);
+    if (numbers[label] < 0) numbers[label] = count++;
+    label = numbers[label];
+  }
+  return count;
+}
+
+/// Items that are joined into sets, each known by its first item.
+class Sets {
+ public:
+  explicit Sets(std::int64_t count) : parents_(sequence(count)) {}
+
+  std::int32_t find(std::int32_t item) {
+    while (parents_[item] != item) item = parents_[item] = parents_[parents_[item]];
+    return item;
+  }
+  void join(std::int32_t first, std::int32_t second) {
+    first = find(first);
+    second = find(second);
+    parents_[std::max(first, second)] = std::min(first, second);
+  }
+  [[nodiscard]] Labels labels() {
+    Labels labels(parents_.size());
+    for (std::int32_t item = 0; item < length(labels); ++item) labels[item] = find(item);
+    compact(labels);
+    return labels;
+  }
+
+ private:
+  Labels parents_;
+};
 
 }  // namespace neurocensus

@@ -1,62 +1,93 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include <string>
 
 namespace neurocensus {
 
-/// Every tuned constant of the search.
+/// Every tuned constant of the standard preset. bench/sweep.py scores other values.
 struct Tuning {
-  // The rounds.
-  std::int64_t sample_cells = 2000;
-  /// A sample's places kept for the cells that fit worst, among which rare types are.
-  std::int64_t worst_cells = 500;
-  /// A stage has this many times the cells of the one before, and at most half of all but the last.
-  std::int64_t first_stage_cells = 16000;
-  std::int64_t stage_growth = 6;
-  std::int32_t max_stalls = 2;
-  /// A cluster is searched again once it shares less than this with what was last searched.
-  double unchanged_share = 0.75;
-  /// A continuum is not cut into parts smaller than this share of the cells.
-  double min_tile_share = 0.005;
+  // Samples. A group's is the largest of these three, or all its cells.
+  double sample_cells = 4000;  ///< Shows a type of a quarter of a per cent.
+  double root_cells =
+      20000;  ///< Times the group's share of the file: smaller files are used whole.
+  double large_cells = 16000;  ///< Or a quarter of the group, if less. Neighbours cost its square.
+  double min_group = 16;       ///< Fewer cells have no neighbourhoods to tell apart.
 
-  // Confirming splits on all cells.
-  /// Steps of EM after splits, and after each set of merges.
-  int confirm_iterations = 3;
-  int reconfirm_iterations = 1;
-  /// A cell sits out EM if its best cluster leads by more nats than this, or if neither that nor
-  /// the runner-up has just exchanged more than this share of its cells.
-  float safe_margin = 6;
-  double settled_turnover = 0.03;
-  /// Nearest clusters with which each is tested for a merge.
-  std::int32_t merge_candidates = 3;
+  // Axes.
+  double min_genes = 300;  ///< And one for each cell: more would drown a small group's axes.
+  double max_genes = 1200;
+  double few_cells = 50;  ///< A gene seen in this many has half its squared promise.
+  double clip = 8;        ///< Roots, in standard deviations, so that no one burst becomes an axis.
+  double iterations = 3;
+  double first_axis = 1.1;  ///< Times the variance that chance gives. Noise reaches 1.06.
+  double real_axis = 1.05;
+  double follower_errors = 3;  ///< Standard errors by which a gene must follow the real axes.
 
-  // Seeking a split in a sample.
-  std::ptrdiff_t max_genes = 2500;
-  /// Steps of EM on a proposal, and after each set of merges. EM also ends once few cells move.
-  int first_iterations = 4;
-  int later_iterations = 2;
-  std::int64_t cells_per_move = 200;
+  // Batches.
+  double anchor_cells = 4000;
+  double anchors = 10;    ///< Nearest cells in other batches, among which to seek mutual ones.
+  double alignments = 3;  ///< Mutual neighbours understate a shift, so it is taken in steps.
+  double regions = 24;
+  double region_sharpness = 3;  ///< Higher values follow types more closely, and leave seams.
+  double region_limit = 6;  ///< Times the usual region's own shift: beyond it lies another type.
 
-  // Its components.
-  /// Counts are clipped this many standard deviations above the mean, so that one burst in one cell
-  /// does not become a component.
-  float clip = 8;
-  /// A gene with this many counts in the sample has half its promise.
-  float few_counts = 20;
-  /// The first iterations weight genes by their promise. The later ones also drop each loading
-  /// within `loading_threshold` squared standard errors of zero.
-  int dense_iterations = 3;
-  int sparse_iterations = 5;
-  float loading_threshold = 7;
+  // Communities.
+  double neighbours = 15;
+  /// For lineages, times the group's share of the file. Noisy cells have stray edges, which link
+  /// all parts alike, so the resolution rises with their share.
+  double resolution = 0.3;
+  double stray_resolution = 7;
+  double min_resolution = 0.03;  ///< What any group gets, however much else is in the file.
+  double tile_resolution = 0.8;  ///< For clusters.
+  double pooled_cells = 100;     ///< The worth of the common shape, in each part's own.
+  double resampled = 0.7;        ///< The share of the cells on which stability is judged.
 
-  // Its proposals.
-  int num_axes = 3;
-  int refinements = 4;
-  /// Below 1, since EM on the counts will separate the groups better than the components do.
-  double proposal_label_weight = 0.7;
+  // Distinct parts.
+  double valley = 0.7;
+  double gap_allowance = 4;    ///< On d', times sqrt(1/n1 + 1/n2).
+  double flattery = 12;        ///< Times 1/n1 + 1/n2: added to that, and discounting the markers.
+  double marker_errors = 3.5;  ///< Taken from each effect size. The best of 1,000 reaches it.
+  double sharp_d_prime = 3.2;  ///< Below it markers count less. A normal cloud's halves have 2.65.
+  double graded_contrast = 0.42;  ///< (a - b)/(a + b) up to which a gene is not on and off.
+  double lone_share = 0.8;        ///< Of the squared effects, in one gene,
+  double lone_counts = 6;         ///< which has fewer molecules than this where it is on.
+  double cluster_markers = 0.55;
+  double type_markers = 0.8;
+  double relative_markers = 0.6;  ///< A lineage within another needs this share of its markers.
+  double refined_markers = 0.8;   ///< Refining the cut may blur the markers to this share.
+  double class_share = 0.67;      ///< Of the spread between types, which the classes explain.
+
+  // States.
+  double state_places = 3;  ///< With two, a state and a type cannot be told apart.
+  double state_lineages = 8;
+  double state_cells = 500;
+  double state_support = 0.35;  ///< The squared cosine at which a place shows a state.
+  double twin_support = 0.65;   ///< And at which two clusters differ by nothing else.
+  double state_rising = 0.8;    ///< The share of a step between twins that is genes going up.
+  double state_range = 2.5;     ///< Genes whose roots range more between clusters may be markers.
+
+  // Clusters that others explain.
+  double copy_distance = 0.3;  ///< Squared effect sizes, besides some times what chance gives.
+  double copy_leeway = 1.5;
+  double stray_leeway = 4;
+  double unexplained = 0.3;  ///< What a mixture leaves of the distance to the nearest cluster.
+  double unexplained_if_odd = 0.5;  ///< With a depth that says doublets or debris.
+  double doublet_depth = 1.3;       ///< Times the parents'.
+  double debris_depth = 0.55;
+  double doublet_rarity = 0.3;  ///< Cells, over the parents'.
+  double spill_rarity = 0.1;
+
+  // Single cells. Noise is on the line between two clusters, so it is 1/d'.
+  double partner_noise = 0.25;  ///< Closer clusters make no doublets that could be seen.
+  double spill_noise = 0.12;    ///< Nor spill-over, which has no depth to tell it from a lineage.
+  double move_noise = 0.2;      ///< Between closer clusters, the search's cut is the better one.
+  double move_lead = 1;         ///< In nats.
 };
 
-constexpr Tuning tuning;
+/// Only a benchmark changes it, and never during a run.
+extern Tuning tuning;
+
+/// Sets a constant by its name, and returns what it was.
+double tune(const std::string& name, double value);
 
 }  // namespace neurocensus

@@ -7,8 +7,10 @@
 
 namespace neurocensus {
 
-/// Held-out discriminant scores, and what follows from them, for neighbouring clusters.
-[[nodiscard]] std::vector<Separation> separate(const Partition& partition,
+/// Compares each cluster with its nearest. Pairs also link all the clusters of each of `families`,
+/// and the families with each other.
+[[nodiscard]] std::vector<Separation> separate(const Partition& partition, const Profiles& profiles,
+                                               const Distances& distances, const Labels& families,
                                                const SeparationOptions& options,
                                                const Runner& runner);
 

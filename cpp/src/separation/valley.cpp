@@ -12,10 +12,11 @@
 namespace neurocensus {
 namespace {
 
-/// A flat continuum cut in the middle has d' = sqrt(12). A discrete pair must exceed that by about
-/// three standard errors, which is this many times sqrt(1/n1 + 1/n2).
-constexpr double flat_d_prime = 3.4641016151377544;
+/// A discrete pair must exceed a flat continuum's d' by about three standard errors, which is this
+/// many times sqrt(1/n1 + 1/n2).
 constexpr double d_prime_allowance = 5;
+/// With a wider error than this, a pair that is not clearly discrete is undecided.
+constexpr double max_error = 0.25;
 /// And its valley must fall below this, which a tail cut from a large group does not.
 constexpr double shallow_valley = 0.9;
 /// Two sets of joined clusters stay apart if the bridge between them is thinner than this share of
@@ -74,35 +75,39 @@ void judge(Separation& pair, double first_cells, double second_cells) {
   const Summary second(pair.second_scores);
   const double spread = std::sqrt((first.variance + second.variance) / 2 + 1e-6);
   pair.d_prime = std::max(0.0, (second.mean - first.mean) / spread);
-  if (second.median <= first.median) return;
-  const auto curve = density(pair, first.median, second.median, first_cells, second_cells);
-  const double lowest = *std::min_element(curve.begin(), curve.end());
-  pair.valley = lowest / std::min(curve.front(), curve.back());
-  pair.bridge = lowest * std::min(first_cells / curve.front(), second_cells / curve.back());
+  if (second.median > first.median) {
+    const auto curve = density(pair, first.median, second.median, first_cells, second_cells);
+    const double lowest = *std::min_element(curve.begin(), curve.end());
+    pair.valley = lowest / std::min(curve.front(), curve.back());
+    pair.bridge = lowest * std::min(first_cells / curve.front(), second_cells / curve.back());
+  }
   const double error = std::sqrt(1 / static_cast<double>(pair.first_scores.size()) +
                                  1 / static_cast<double>(pair.second_scores.size()));
-  pair.discrete =
-      pair.valley < shallow_valley && pair.d_prime > flat_d_prime + d_prime_allowance * error;
+  const bool dips = pair.valley < shallow_valley && pair.d_prime > flat_d_prime;
+  pair.discrete = dips && pair.d_prime > flat_d_prime + d_prime_allowance * error;
+  pair.verdict = pair.discrete               ? Verdict::discrete
+                 : dips || error > max_error ? Verdict::undecided
+                                             : Verdict::continuous;
 }
 
-std::vector<std::int32_t> join_types(const std::vector<Separation>& pairs,
-                                     std::vector<double> sizes) {
+Sets join_types(const std::vector<Separation>& pairs, std::vector<double> sizes,
+                const Labels& families) {
   std::vector<std::tuple<double, std::int32_t, std::int32_t>> bridges;
   for (const Separation& pair : pairs) {
-    if (!pair.discrete) bridges.emplace_back(-pair.bridge, pair.first, pair.second);
+    if (!pair.discrete && families[pair.first] == families[pair.second]) {
+      bridges.emplace_back(-pair.bridge, pair.first, pair.second);
+    }
   }
   std::sort(bridges.begin(), bridges.end());
   // Each set is known by its first cluster, where `sizes` keeps that of its largest.
-  std::vector<std::int32_t> sets(sizes.size());
-  std::iota(sets.begin(), sets.end(), 0);
+  Sets sets(length(sizes));
   for (const auto& [negative_width, first, second] : bridges) {
-    const std::int32_t kept = std::min(sets[first], sets[second]);
-    const std::int32_t gone = std::max(sets[first], sets[second]);
-    if (-negative_width < thin_bridge * std::min(sizes[kept], sizes[gone])) continue;
-    sizes[kept] = std::max(sizes[kept], sizes[gone]);
-    std::replace(sets.begin(), sets.end(), gone, kept);
+    const auto [smaller, larger] = std::minmax({sizes[sets.find(first)], sizes[sets.find(second)]});
+    if (-negative_width < thin_bridge * smaller) continue;
+    sets.join(first, second);
+    sizes[sets.find(first)] = larger;
   }
-  return number_sets(sets);
+  return sets;
 }
 
 }  // namespace neurocensus

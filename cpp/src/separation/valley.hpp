@@ -4,16 +4,18 @@
 #include <vector>
 
 #include "neurocensus/separation.hpp"
+#include "runtime/basics.hpp"
 
 namespace neurocensus {
 
-/// Fills in d', the valley, the bridge and the verdict from a pair's scores, which are samples of
-/// groups with these numbers of cells.
+/// A flat continuum cut in the middle has d' = sqrt(12).
+constexpr double flat_d_prime = 3.4641016151377544;
+
+/// Fills in d', the valley and the verdict from the scores, which stand for groups of these sizes.
 void judge(Separation& pair, double first_cells, double second_cells);
 
-/// Joins clusters that tile a continuum, widest bridge first, so that a few doublets cannot join
-/// two large types. `sizes` are in cells. Types are numbered by their first cluster.
-[[nodiscard]] std::vector<std::int32_t> join_types(const std::vector<Separation>& pairs,
-                                                   std::vector<double> sizes);
+/// Joins the clusters of one family wherever no gap lies between them, the densest bridge first.
+[[nodiscard]] Sets join_types(const std::vector<Separation>& pairs, std::vector<double> sizes,
+                              const Labels& families);
 
 }  // namespace neurocensus

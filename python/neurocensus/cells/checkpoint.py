@@ -11,7 +11,7 @@ from neurocensus.io import limits
 from neurocensus.io.results import hdf5_file
 
 FORMAT = "neurocensus checkpoint"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(path: Path, checkpoint: _core.Checkpoint) -> None:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from neurocensus import _core
+
 
 def as_linkage(joins: np.ndarray) -> np.ndarray:
     """A scipy linkage matrix from the core's (left, right, height) rows."""
@@ -13,6 +15,11 @@ def as_linkage(joins: np.ndarray) -> np.ndarray:
         sizes.append(sizes[int(left)] + sizes[int(right)])
     heights = np.maximum.accumulate(np.maximum(joins[:, 2], 0))
     return np.column_stack([joins[:, :2], heights, sizes[len(joins) + 1 :]])
+
+
+def cut_linkage(linkage: np.ndarray, num_groups: int) -> np.ndarray:
+    """Each leaf's group when the tree is cut into this many, numbered from the left."""
+    return _core.cut_tree(linkage[:, :2], num_groups)
 
 
 def scanpy_dendrogram(linkage: np.ndarray, labels: Sequence[str], groupby: str) -> dict[str, Any]:

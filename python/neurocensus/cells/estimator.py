@@ -18,6 +18,7 @@ from neurocensus import defaults
 from neurocensus.cells import fitting, inputs, mapping
 from neurocensus.cells.model import CellModel
 from neurocensus.cells.storage import Source, open_source
+from neurocensus.cells.tables import FLAGS
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
 
@@ -31,13 +32,15 @@ class ProMMT(ClusterMixin, BaseEstimator):
 
     Attributes
     ----------
-    labels_, types_
-        Each cell's cluster and type; -1 for an empty cell.
+    labels_, types_, classes_
+        Each cell's cluster, type and class; -1 for an empty droplet.
+    flags_, doublet_scores_
+        ``"empty"``, ``"doublet"``, ``"damaged"`` or ``""``, and the probability of a doublet.
     probabilities_, runners_up_
         The probability of each cell's cluster, and its second-best cluster.
     n_clusters_, n_iter_, score_
         The number of clusters and of rounds, and the penalised log-likelihood.
-    clusters_, genes_, pairs_
+    clusters_, genes_, pairs_, states_
         Tables, as the ``cluster`` command writes them.
     model_
         The fitted model, with ``types`` for each cluster and the tree as ``linkage``.
@@ -50,6 +53,7 @@ class ProMMT(ClusterMixin, BaseEstimator):
         rounds: int = defaults.CLUSTERING.rounds,
         min_cells: int = defaults.CLUSTERING.min_cells,
         num_genes: int = defaults.CLUSTERING.num_genes,
+        flag_cells: bool = True,
         assume_counts: bool = False,
         memory: float = defaults.MEMORY,
         random_state: int | np.random.RandomState | None = 0,
@@ -59,6 +63,7 @@ class ProMMT(ClusterMixin, BaseEstimator):
         self.rounds = rounds
         self.min_cells = min_cells
         self.num_genes = num_genes
+        self.flag_cells = flag_cells
         self.assume_counts = assume_counts
         self.memory = memory
         self.random_state = random_state
@@ -71,15 +76,24 @@ class ProMMT(ClusterMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         keys = None if batches is None else "batches", None if init is None else "init"
         options = fitting.Options(
-            self.preset, self.rounds, self.min_cells, self.num_genes, int(seed), *keys
+            self.preset,
+            self.rounds,
+            self.min_cells,
+            self.num_genes,
+            int(seed),
+            *keys,
+            self.flag_cells,
         )
         with self._open(X, reset=True) as (source, names):
             names = _with_labels(names, X, batches=batches, init=init)
             result = fitting.fit(source, names, options, n_jobs=self.n_jobs, memory=self.memory)
         self.model_ = result.model
-        self.labels_, self.types_, self.runners_up_ = (
-            _codes(result.cells[name]) for name in ("cluster", "type", "runner_up")
+        self.labels_, self.types_, self.classes_, self.runners_up_ = (
+            _codes(result.cells[name]) for name in ("cluster", "type", "class", "runner_up")
         )
+        self.flags_ = np.array([*FLAGS, ""])[_codes(result.cells["flag"])]
+        self.doublet_scores_ = result.cells["doublet_score"].to_numpy()
+        self.states_ = result.states
         self.probabilities_ = result.cells["probability"].to_numpy()
         self.clusters_, self.genes_, self.pairs_ = result.clusters, result.genes, result.pairs
         self.n_clusters_ = len(result.clusters)

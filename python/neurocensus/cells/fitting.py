@@ -7,20 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from neurocensus import _core, defaults
 from neurocensus.cells import checkpoint, inputs, repeats
-from neurocensus.cells.dendrogram import as_linkage
-from neurocensus.cells.model import CellModel, without_batches
 from neurocensus.cells.storage import Source
+from neurocensus.cells.tables import Clustering, as_tables
 from neurocensus.errors import InputError
 from neurocensus.execution import ProgressCallback, execution
-from neurocensus.io.genes import names_and_ids
+from neurocensus.io.genes import mitochondrial, names_and_ids
 from neurocensus.io.results import hdf5_target
 
 _FIXED_BYTES = 250e6  # Python, its libraries and a block of counts
@@ -37,8 +34,9 @@ class Options:
     min_cells: int = defaults.CLUSTERING.min_cells
     num_genes: int = defaults.CLUSTERING.num_genes
     seed: int = defaults.CLUSTERING.seed
-    batch_key: str | None = None
+    batch_key: inputs.BatchKey = None
     init: str | None = None
+    flag_cells: bool = True
 
     def __post_init__(self) -> None:
         if self.preset not in _core.Preset.__members__:
@@ -59,21 +57,10 @@ class Options:
         settings.preset = _core.Preset[self.preset]
         for name in _LEAST:
             setattr(settings, name, getattr(self, name))
+        settings.flag_cells, settings.mitochondrial = self.flag_cells, mitochondrial(adata.var)
         if self.init is not None:
             settings.initial_labels = inputs.groups(adata, self.init).codes
         return settings
-
-
-@dataclass(frozen=True)
-class Clustering:
-    """A model, and tables with a row for each cell, cluster, gene and pair of neighbours."""
-
-    model: CellModel
-    cells: pd.DataFrame
-    clusters: pd.DataFrame
-    genes: pd.DataFrame
-    pairs: pd.DataFrame
-    summary: dict[str, float | int | bool]
 
 
 def fit(
@@ -107,10 +94,20 @@ def fit(
     gene_names, _ = names_and_ids(adata.var)
     found = _core.cluster(source.core, design, settings, gene_names, execution(n_jobs, progress))
     if copies:
-        found["cells"] = {name: values[first] for name, values in found["cells"].items()}
+        for table in (found["cells"], found["quality"]):
+            table |= {name: values[first] for name, values in table.items()}
+        for state in found["states"]:
+            state["scores"] = state["scores"][first]
 
-    if empty := int(np.sum(found["cells"]["labels"][cell_mask] < 0)):
-        warnings.warn(f"{empty:,} cell(s) have no counts, and are left unassigned.", stacklevel=3)
+    blank = cell_mask & (found["cells"]["labels"] < 0)
+    if len(flags := found["quality"]["flags"]):
+        droplets = flags == _core.Flag.empty.value
+        if options.flag_cells:
+            flags[blank] = _core.Flag.empty.value
+        blank &= not droplets.any()
+    if blank.any():
+        message = f"{blank.sum():,} cell(s) have no counts, and are left unassigned."
+        warnings.warn(message, stacklevel=3)
     if options.rounds and not found["converged"] and found["rounds"] >= options.rounds:
         warnings.warn(
             f"The search stopped at its limit of {options.rounds} round(s), and may have missed "
@@ -118,77 +115,7 @@ def fit(
             stacklevel=3,
         )
     chosen = np.atleast_1d([] if restrict_to is None else restrict_to[1]).astype(str)
-    return _tables(found, adata, batches, "-".join(chosen) + "," if len(chosen) else "")
-
-
-def _tables(
-    found: dict[str, Any], adata: AnnData, batches: pd.Categorical | None, prefix: str
-) -> Clustering:
-    """The core's result. Cluster and type labels are ``prefix`` and a number."""
-    gene_names, gene_ids = names_and_ids(adata.var)
-    fields = found["model"].fields()
-    labels, selected = found["cells"]["labels"], fields["genes"]
-    sizes = np.bincount(labels[labels >= 0])
-    linkage = as_linkage(found["tree"]["joins"])
-    model = CellModel(
-        without_batches(found["model"]),
-        gene_names,
-        gene_ids,
-        found["names"],
-        found["types"],
-        linkage,
-    )
-    cells = model.cell_table(found["cells"], prefix)
-    names = cells["cluster"].cat.categories
-    clusters = pd.DataFrame(
-        {
-            "cluster": names,
-            "name": model.cluster_names,
-            "type": cells["type"].cat.categories[model.types],
-            "cells": sizes,
-            "isolation": found["isolation"] if len(sizes) > 1 else np.nan,
-        }
-    )
-    clusters = with_make_up(clusters, cells, batches)
-    genes = pd.DataFrame(
-        {
-            "gene": gene_names,
-            "selected": np.isin(np.arange(len(gene_names)), selected),
-            "gain": found["gene_gains"],
-            "dispersion": np.where(fields["depth_weights"] > 0, fields["dispersions"], np.nan),
-        }
-    )
-    summary = {name: found[name] for name in ("score", "rounds", "converged")}
-    summary["selected_gain"] = float(found["gene_gains"][selected].sum())
-    return Clustering(model, cells, clusters, genes, pair_table(found["pairs"], names), summary)
-
-
-def with_make_up(
-    clusters: pd.DataFrame, cells: pd.DataFrame, samples: pd.Categorical | None
-) -> pd.DataFrame:
-    """The table of clusters, with each one's number of cells from each sample."""
-    if samples is None:
-        return clusters
-    counts = pd.crosstab(cells["cluster"], samples, dropna=False).loc[clusters["cluster"]]
-    return clusters.join(counts[samples.categories].add_prefix("cells_in_").reset_index(drop=True))
-
-
-def pair_table(pairs: list[dict[str, Any]], names: pd.Index) -> pd.DataFrame:
-    """The core's comparisons, a row each."""
-
-    def values(key: str, dtype: type) -> np.ndarray:
-        return np.array([pair[key] for pair in pairs], dtype)
-
-    verdicts = ["continuous", "discrete"]
-    return pd.DataFrame(
-        {
-            "first": pd.Categorical.from_codes(values("first", int), names),
-            "second": pd.Categorical.from_codes(values("second", int), names),
-            "d_prime": values("d_prime", float),
-            "valley": values("valley", float),
-            "verdict": pd.Categorical.from_codes(values("discrete", int), verdicts),
-        }
-    )
+    return as_tables(found, adata, batches, "-".join(chosen) + "," if len(chosen) else "")
 
 
 def share_memory(source: Source, gigabytes: float, n_jobs: int | None) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """From an AnnData and scanpy's usual arguments to counts, masks and labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,6 +18,9 @@ from neurocensus.io.genes import usable
 
 Mask: TypeAlias = str | np.ndarray | pd.Series | None
 """A boolean array, or the name of a boolean column."""
+
+BatchKey: TypeAlias = str | Sequence[str] | None
+"""A column of ``obs``, or several: each combination of their values is then a batch."""
 
 _CHECKED_CELLS = 400
 _FEW_BATCHES = 12
@@ -159,10 +162,22 @@ def cell_mask(adata: AnnData, restrict_to: tuple[str, Any] | None) -> np.ndarray
     return np.asarray(labels.isin(wanted))
 
 
-def batches(adata: AnnData, batch_key: str | None) -> pd.Categorical | None:
-    """Each cell's batch."""
-    if batch_key is None:
+def batches(adata: AnnData, batch_key: BatchKey) -> pd.Categorical | None:
+    """Each cell's batch. A string that is no column may name several, with commas between."""
+    if isinstance(batch_key, str):
+        keys = [batch_key] if batch_key in adata.obs else list(map(str.strip, batch_key.split(",")))
+    elif batch_key is None or not (keys := list(batch_key)):
         return None
+    labels = _batches(adata, keys[0])
+    for other in (_batches(adata, key) for key in keys[1:]):
+        width = len(other.categories)
+        both, codes = np.unique(labels.codes * np.int64(width) + other.codes, return_inverse=True)
+        names = labels.categories[both // width] + "+" + other.categories[both % width]
+        labels = pd.Categorical(names[codes], names.unique())
+    return labels
+
+
+def _batches(adata: AnnData, batch_key: str) -> pd.Categorical:
     labels = groups(adata, batch_key)
     if (missing := labels.isna()).any():
         raise InputError(

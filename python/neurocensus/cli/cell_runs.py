@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,11 +12,12 @@ import pandas as pd
 from anndata import AnnData
 
 from neurocensus import defaults
-from neurocensus.cells import batch_trial, fitting, inputs
+from neurocensus.cells import batch_trial, fitting, inputs, tables
 from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError, listing
 from neurocensus.execution import ProgressCallback
 from neurocensus.io.counts import read
+from neurocensus.io.genes import matching
 from neurocensus.io.results import hidden_path, result_directory, write_csv, write_record
 
 
@@ -73,18 +74,25 @@ class Job:
 
 
 def cluster(
-    job: Job, options: fitting.Options, *, no_batches: bool = False, report: bool = False
+    job: Job,
+    options: fitting.Options,
+    *,
+    exclude_genes: Sequence[str] = (),
+    no_batches: bool = False,
+    report: bool = False,
 ) -> str:
     """Cluster the counts and write the results. Returns a line that sums them up."""
     if no_batches and options.batch_key is not None:
         raise InputError("Give --batch-key or --no-batches, not both.")
-    names = ["cells.csv", "clusters.csv", "genes.csv", "pairs.csv", "model.h5"]
+    names = ["cells.csv", "clusters.csv", "types.csv", "genes.csv", "pairs.csv", "states.csv"]
+    names += ["model.h5"]
     names += ["report.html"] if report else []
     failure = None
     with result_directory(job.out, "cluster", overwrite=job.overwrite, names=names) as folder:
         checkpoint = hidden_path(job.out, "checkpoint.h5")
         adata = job.read()
         options.check(adata)
+        mask_var = ~matching(adata.var, exclude_genes) if exclude_genes else None
         files = (
             inputs.groups(adata, "batch")
             if "joined_samples" in adata.uns and not options.batch_key
@@ -99,12 +107,13 @@ def cluster(
             undecided = not no_batches and options.preset == "standard"
             if files is not None and undecided and _are_batches(job, source, adata, options.seed):
                 options, files = replace(options, batch_key="batch"), None
-            params = asdict(options)
+            params = asdict(options) | {"exclude_genes": list(exclude_genes) or None}
             with job.stage("clustering"), _resuming(checkpoint):
                 result = fitting.fit(
                     source,
                     adata,
                     options,
+                    mask_var=mask_var,
                     n_jobs=job.threads,
                     memory=job.memory,
                     checkpoint_path=checkpoint,
@@ -123,20 +132,29 @@ def cluster(
                     (folder / "report.html").unlink(missing_ok=True)
         with job.stage("writing"):
             write_cells(adata, cells, folder)
-            write_csv(fitting.with_make_up(result.clusters, cells, files), folder / "clusters.csv")
+            write_csv(tables.with_make_up(result.clusters, cells, files), folder / "clusters.csv")
+            write_csv(tables.with_make_up(result.types, cells, files), folder / "types.csv")
+            write_csv(result.states, folder / "states.csv")
             write_csv(result.genes, folder / "genes.csv")
             write_csv(result.pairs, folder / "pairs.csv")
             result.model.save(folder / "model.h5")
-        counts = {"clusters": len(result.clusters), "types": result.clusters["type"].nunique()}
+        counts = {"clusters": len(result.clusters), "types": len(result.types)}
+        counts["classes"] = result.types["class"].nunique()
         write_record(folder, job.record(adata, params) | {"result": counts | result.summary})
     checkpoint.unlink(missing_ok=True)
     if failure is not None:
         warnings.warn(f"The report failed, but the clustering is in {job.out}.", stacklevel=2)
         raise failure
     return (
-        f"{adata.n_obs:,} cells: {counts['clusters']} cluster(s) in {counts['types']} type(s). "
-        f"Results are in {job.out}."
+        f"{adata.n_obs:,} cells: {counts['clusters']} cluster(s) in {counts['types']} type(s) and "
+        f"{counts['classes']} class(es). {_flagged(cells)}Results are in {job.out}."
     )
+
+
+def _flagged(cells: pd.DataFrame) -> str:
+    sizes = cells["flag"].value_counts(sort=False)
+    found = ", ".join(f"{size:,} {flag}" for flag, size in sizes.items() if size)
+    return f"Flagged: {found}. " if found else ""
 
 
 def _are_batches(job: Job, source: Source, adata: AnnData, seed: int) -> bool:
@@ -166,6 +184,6 @@ def _resuming(checkpoint: Path) -> Iterator[None]:
 
 
 def write_cells(adata: AnnData, cells: pd.DataFrame, folder: Path) -> None:
-    table = cells.assign(probability=cells["probability"].round(4))
+    table = cells.round({name: 4 for name in cells if name not in ("x", "y", "factor")})
     table.insert(0, "cell", adata.obs_names)
     write_csv(table, folder / "cells.csv")

@@ -7,7 +7,8 @@ import typer
 
 from neurocensus import defaults
 from neurocensus.cli.counts_options import Counts, with_counts_options
-from neurocensus.cli.options import BatchKey, Memory, Out, Overwrite, Scheduler, Seed, Threads
+from neurocensus.cli.lists import list_option, names
+from neurocensus.cli.options import Memory, Out, Overwrite, Scheduler, Seed, Threads
 
 
 class Preset(StrEnum):
@@ -24,9 +25,18 @@ def cluster(
     rounds: Annotated[
         int, typer.Option(min=0, help="Most rounds of splitting.")
     ] = defaults.CLUSTERING.rounds,
-    batch_key: BatchKey = None,
+    batch_key: Annotated[
+        list[str] | None, list_option("Column of obs with each cell's batch, or several.", "KEY")
+    ] = None,
     no_batches: Annotated[
         bool, typer.Option("--no-batches", help="Never take several files as batches.")
+    ] = False,
+    exclude_genes: Annotated[
+        list[str] | None, list_option("Genes to leave out, such as 'XIST,RPL*'.", "GENE")
+    ] = None,
+    no_flags: Annotated[
+        bool,
+        typer.Option("--no-flags", help="Cluster empty droplets, doublets and damaged cells too."),
     ] = False,
     min_cells: Annotated[
         int, typer.Option(min=1, help="Smallest cluster (standard preset).")
@@ -46,13 +56,16 @@ def cluster(
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find clusters and types. An interrupted run resumes when the command is repeated."""
+    """Find clusters, types and classes. An interrupted run resumes when the command is repeated."""
     from neurocensus.cells.fitting import Options
     from neurocensus.cli import cell_runs
     from neurocensus.cli.progress import progress_bar
 
-    options = Options(preset.value, rounds, min_cells, num_genes, seed, batch_key, init)
+    keys = ",".join(batch_key) if batch_key else None
+    options = Options(preset.value, rounds, min_cells, num_genes, seed, keys, init, not no_flags)
     with progress_bar() as progress:
         job = cell_runs.Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
-        summary = cell_runs.cluster(job, options, no_batches=no_batches, report=report)
+        summary = cell_runs.cluster(
+            job, options, exclude_genes=names(exclude_genes), no_batches=no_batches, report=report
+        )
     typer.echo(summary, err=True)

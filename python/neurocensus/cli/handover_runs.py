@@ -8,9 +8,9 @@ from typing import Any
 
 from neurocensus import _core, defaults
 from neurocensus.cells import inputs
-from neurocensus.cells.fitting import pair_table
 from neurocensus.cells.lookup import labels_of
 from neurocensus.cells.selection import Selection
+from neurocensus.cells.tables import pair_table
 from neurocensus.cli import lists
 from neurocensus.cli.cell_runs import Job
 from neurocensus.cli.labelling import Labelled, Labelling

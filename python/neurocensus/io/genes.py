@@ -1,5 +1,6 @@
 """Which features are genes, what they are called, and which genes of two lists are the same."""
 
+import fnmatch
 import re
 import warnings
 from collections import Counter
@@ -33,6 +34,13 @@ _KINDS_BY_NAME = re.compile(
     r"|(NegControl(Probe|Codeword)|(Unassigned|Deprecated)Codeword|Intergenic.Region)[_-].+)"
     r"|(?P<summaries>(__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|__ambiguous"
     r"|N_(unmapped|multimapping|noFeature|ambiguous))"
+)
+
+_MITOCHONDRIAL = re.compile(
+    r"(^|_)mt[-:.]"
+    r"|ENSG00000(198(888|763|804|712|899|938|840|886|786|695|727)|228253|212907)"
+    r"|ENSMUSG0000006(43(41|45|51|54|56|57|58|60|63|67|68|70)|5947)",
+    re.IGNORECASE,
 )
 
 
@@ -93,6 +101,31 @@ def usable(var: pd.DataFrame) -> np.ndarray:
     """The features that analyses use: genes, less spike-ins."""
     spike_ins = [bool(_SPIKE_IN.match(name)) for name in names_and_ids(var)[0]]
     return is_gene(var) & ~np.array(spike_ins, bool)
+
+
+def mitochondrial(var: pd.DataFrame) -> np.ndarray:
+    """Genes of the mitochondrial genome: named ``MT-ND1``, ``mt-Nd1`` or ``mt:ND1``, or else the
+    protein-coding ones of human and mouse by their Ensembl ids."""
+    found = np.zeros(len(var), bool)
+    for naming in filter(len, names_and_ids(var)):
+        found |= [_MITOCHONDRIAL.search(name) is not None for name in naming]
+    return found
+
+
+def matching(var: pd.DataFrame, patterns: Sequence[str]) -> np.ndarray:
+    """The genes with one of these names or ids, in any case. ``*`` and ``?`` are wildcards."""
+    found = np.zeros(len(var), bool)
+    namings = [pd.Index(keys(naming)).str.upper() for naming in names_and_ids(var) if naming]
+    for pattern in keys(patterns):
+        regex = fnmatch.translate(pattern.upper())
+        wild = any(mark in pattern for mark in "*?[")
+        hits = [own.str.match(regex) if wild else own == pattern.upper() for own in namings]
+        if not np.any(hits):
+            raise InputError(
+                f"No gene is called {pattern}. The genes are named like {listing(namings[0], 3)}."
+            )
+        found |= np.any(hits, axis=0)
+    return found
 
 
 def keys(names: Sequence[str]) -> list[str]:

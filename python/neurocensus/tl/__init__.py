@@ -1,7 +1,7 @@
 """Analyses of an AnnData, in the manner of ``scanpy.tl``."""
 
 from neurocensus.tl.checks import crosstab, mean_variance, quality_control, saturation
-from neurocensus.tl.clustering import cluster
+from neurocensus.tl.clustering import cluster, cut
 from neurocensus.tl.curation import merge_clusters, rename_clusters, tree
 from neurocensus.tl.discreteness import separation
 from neurocensus.tl.expression import markers
@@ -17,6 +17,7 @@ __all__ = [
     "assign",
     "cluster",
     "crosstab",
+    "cut",
     "export",
     "factor_agreement",
     "factor_correlations",

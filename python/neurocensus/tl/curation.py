@@ -41,10 +41,16 @@ def tree(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Build for any labels the tree that `cluster` builds for its own: on the model of the groups,
-    and the genes that tell them apart. Writes ``uns[f"dendrogram_{groupby}"]``, as scanpy reads
-    it. The arguments are as in `cluster`, whose ``batch_key`` is the default for its own labels."""
+    """Build the article's tree for any labels: on the model of the groups, and the genes that tell
+    them apart. A clustering's own clusters get its tree, in which types are branches. Writes
+    ``uns[f"dendrogram_{groupby}"]``, as scanpy reads it. The arguments are as in `cluster`, whose
+    ``batch_key`` is the default for its own labels."""
     adata = inputs.writable(adata, copy)
+    names = list(labels_of(adata, groupby).categories)
+    own = clustering_of(adata, groupby)
+    if own is not None and list(own["clusters"]["cluster"]) == names and len(names) > 1:
+        adata.uns[f"dendrogram_{groupby}"] = scanpy_dendrogram(own["linkage"], names, groupby)
+        return adata if copy else None
     with select(adata, layer, mask_var, None, assume_counts, n_jobs, labelled=groupby) as data:
         params, groups = options_of(adata, groupby), data.labels(groupby).categories
         model = data.model(groupby, batch_key or params.get("batch_key"), params.get("seed", 0))

@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from neurocensus import _core, defaults
 from neurocensus.cells import inputs
-from neurocensus.cells.fitting import pair_table
+from neurocensus.cells.tables import pair_table
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
 
@@ -21,7 +21,7 @@ def separation(
     layer: str | None = None,
     mask_var: inputs.Mask = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
-    batch_key: str | None = None,
+    batch_key: inputs.BatchKey = None,
     num_neighbours: int = defaults.SEPARATION.num_neighbours,
     max_cells: int = defaults.SEPARATION.max_cells,
     assume_counts: bool = False,
@@ -30,7 +30,7 @@ def separation(
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Test each group against its neighbours by negative binomial discriminant analysis.
+    """Test each group against its neighbours by discriminant analysis of held-out cells.
 
     Parameters
     ----------
@@ -48,8 +48,9 @@ def separation(
     Returns
     -------
     Writes ``uns[key_added]``, with ``params`` and two tables. ``pairs`` has ``first``, ``second``,
-    ``d_prime``, ``valley`` (0 for an empty gap, 1 for no dip in density) and ``verdict``
-    (``"discrete"`` or ``"continuous"``). ``scores`` has each pair's held-out ``score`` by
+    ``d_prime``, ``valley`` (0 for an empty gap, 1 for no dip in density), ``verdict``
+    (``"discrete"``, ``"continuous"``, or ``"undecided"`` for too few cells) and ``confounded``
+    (the two hardly share a batch). ``scores`` has each pair's held-out ``score`` by
     ``group``, on a scale from the first group's mean (0) to the second's (1), cut off at -1 and 2.
     """
     adata = inputs.writable(adata, copy)

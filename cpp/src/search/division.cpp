@@ -1,0 +1,224 @@
+#include "search/division.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "runtime/random.hpp"
+#include "search/parts.hpp"
+#include "search/tuning.hpp"
+
+namespace neurocensus {
+namespace {
+
+constexpr std::int64_t cells_per_task = 512;
+
+Arrays as_tables(const Axes& axes, const Alignment& alignment, const Shapes& shapes) {
+  const Roots& roots = axes.roots;
+  return {{"genes", roots.genes},
+          {"lifts", roots.lifts},
+          {"caps", roots.caps},
+          {"slots", roots.slots},
+          {"numbers", std::vector{roots.usual_depth, roots.quantum, alignment.sharpness}},
+          {"loadings", flatten(axes.loadings)},
+          {"centre", flatten({axes.centre})},
+          {"regions", flatten(alignment.regions)},
+          {"batch_slots", alignment.slots},
+          {"shifts", flatten(alignment.shifts)},
+          {"means", flatten(shapes.means)},
+          {"whitening", flatten(shapes.whitening)},
+          {"densities", shapes.densities}};
+}
+
+Pass::Work prepare_route(const Arrays& tables, const Runner& runner) {
+  const auto points = [&](const char* name) { return as_points(tables.get<float>(name)); };
+  const auto& numbers = tables.get<float>("numbers");
+  Roots roots(0, numbers[0], numbers[1]);
+  roots.slots = tables.get<std::int32_t>("slots");
+  roots.genes = tables.get<std::int32_t>("genes");
+  roots.lifts = tables.get<float>("lifts");
+  roots.caps = tables.get<float>("caps");
+  return [roots, loadings = points("loadings"), centre = points("centre")[0],
+          alignment = Alignment{points("regions"), numbers[2],
+                                tables.get<std::int32_t>("batch_slots"), points("shifts")},
+          shapes = Shapes{points("means"), points("whitening"), tables.get<float>("densities")},
+          kernels =
+              kernels::select<kernels::Points>(runner.instruction_set())](const PassCells& cells) {
+    const auto& depths = cells.input<float>("depths");
+    const auto& batches = cells.inputs.get<std::int32_t>("batches");
+    Arrays outputs;
+    auto& parts = outputs.put("parts", Labels(cells.size()));
+    std::vector<RootTaker> takers(cells.runner.num_threads(), RootTaker(cells.runner));
+    cells.for_each([&](std::int64_t i, Row row, int thread) {
+      Point point =
+          takers[thread].project(loadings, takers[thread].take(roots, row, depths[i])) - centre;
+      if (!batches.empty()) alignment.apply(point, batches[i], kernels);
+      parts[i] = shapes.nearest(point, kernels);
+    });
+    return outputs;
+  };
+}
+
+/// Far from the centre, cells of one kind lie farther apart. This draws them part of the way in.
+Graph neighbour_graph(const Axes& axes, const Runner& runner) {
+  PointList points = axes.points;
+  for (Point& point : points)
+    point.scale(1 / std::sqrt(std::sqrt(std::sqrt(point.dot(point) + 1e-12F))));
+  const auto count = std::clamp<std::int64_t>(length(points) / 5, 1, tuning.neighbours);
+  return shared_neighbours(nearest_points(points, axes.count, static_cast<int>(count), {}, runner),
+                           runner);
+}
+
+/// The share of the edges that run between groups.
+double stray_share(const Graph& graph, const Labels& labels) {
+  double total = 0;
+  double stray = 0;
+  const Graph groups = graph.between(labels);
+  for (std::int32_t i = 0; i < groups.size(); ++i) {
+    for (auto e = groups.offsets[i]; e < groups.offsets[i + 1]; ++e) {
+      total += groups.edges[e].weight;
+      stray += groups.edges[e].to == i ? 0 : groups.edges[e].weight;
+    }
+  }
+  return stray / total;
+}
+
+/// Moves cells to the part whose shape suits them best, as `route` will.
+Shapes refine(const Axes& axes, Labels& labels, const Runner& runner) {
+  const auto kernels = kernels::select<kernels::Points>(runner.instruction_set());
+  Shapes shapes;
+  for (int i = 0; i < 2; ++i) {
+    compact(labels);
+    shapes = fit_shapes(axes.points, labels, axes.count, runner);
+    runner.for_ranges(length(labels), cells_per_task, [&](auto begin, auto end, int) {
+      for (auto cell = begin; cell < end; ++cell)
+        labels[cell] = shapes.nearest(axes.points[cell], kernels);
+    });
+  }
+  return shapes;
+}
+
+/// Finds communities again among some of the cells, gives each to the part that holds most of it,
+/// and sees how much of each part comes back.
+void resample(Division& division, const Graph& graph, double resolution, const Runner& runner) {
+  const std::int64_t count = length(division.parts);
+  constexpr int repeats = 2;
+  std::vector<std::vector<double>> tables(repeats, std::vector<double>(count * count));
+  runner.for_each(repeats, [&](std::int64_t repeat, int) {
+    Random random(1, repeat);
+    Labels kept(graph.size());
+    std::int32_t size = 0;
+    for (std::int32_t& place : kept)
+      place = random.uniform() < tuning.resampled ? size++ : unassigned;
+    Labels parts;
+    for (std::size_t cell = 0; cell < kept.size(); ++cell) {
+      if (kept[cell] >= 0) parts.push_back(division.labels[cell]);
+    }
+    for (const Labels& cells :
+         members_of<std::int32_t>(communities(graph.between(kept), resolution, 1 + repeat))) {
+      std::vector<double> votes(count);
+      for (const std::int32_t cell : cells) votes[parts[cell]] += 1;
+      const auto home = std::max_element(votes.begin(), votes.end()) - votes.begin();
+      for (std::int64_t p = 0; p < count; ++p) tables[repeat][p * count + home] += votes[p];
+    }
+  });
+  for (std::int32_t p = 0; p < count; ++p) {
+    std::vector<double> confused(count);
+    for (const auto& table : tables) {
+      for (std::int32_t q = 0; q < count; ++q)
+        confused[q] += table[p * count + q] + table[q * count + p];
+    }
+    const double same = std::exchange(confused[p], -1e-9) / 2 + 1e-6;
+    division.parts[p].stability =
+        static_cast<float>(same / std::accumulate(confused.begin(), confused.end(), same));
+    division.parts[p].rival = static_cast<std::int32_t>(
+        std::max_element(confused.begin(), confused.end()) - confused.begin());
+  }
+}
+
+/// Gives each part its markers, and a lineage that it shares with those it has too few against.
+void describe(Division& division, const Parts& parts, const Labels& places, double least) {
+  const std::int64_t count = length(division.parts);
+  Sets lineages(count);
+  const auto sizes = members_of(division.labels);
+  for (std::int32_t p = 0; p < length(sizes); ++p) {
+    double total = 1e-20;
+    double sum = 0;
+    for (std::int32_t q = 0; q < length(sizes); ++q) {
+      if (q == p || sizes[p].empty() || sizes[q].empty()) continue;
+      const double markers = parts.markers(places[p], places[q]).on_off;
+      if (markers <= tuning.refined_markers * least) lineages.join(p, q);
+      // Near and large parts count most.
+      const double square = (markers + 0.1) * (markers + 0.1);
+      total += static_cast<double>(sizes[q].size()) / (square * square);
+      sum += static_cast<double>(sizes[q].size()) / (square * square) * markers;
+    }
+    division.parts[p].markers = static_cast<float>(sum / total);
+  }
+  for (std::int32_t p = 0; p < count; ++p) division.parts[p].lineage = lineages.find(p);
+}
+
+}  // namespace
+
+const Pass::Kind route_pass{"route", prepare_route};
+
+Labels route(Arrays tables, const CellList& cells, const Dataset& data, const Runner& runner) {
+  Cells own = data.cells.subset(cells);
+  Arrays inputs;
+  inputs.put("depths", std::move(own.depths));
+  inputs.put("batches", std::move(own.batches));
+  GroupSums none;
+  return data.counts->run({route_pass, std::move(tables)}, cells, inputs, none, runner.nested())
+      .take<std::int32_t>("parts");
+}
+
+Division divide(const SparseRows& sample, const Cells& cells, const Dataset& data,
+                const Context& context, const Runner& runner) {
+  const auto kernels = kernels::select<kernels::Points>(runner.instruction_set());
+  Axes axes = fit_axes(sample, cells, data, runner);
+  if (axes.count == 0) return {};
+  const Alignment alignment =
+      align_batches(axes.points, axes.count, cells.batches, data.num_batches(), runner);
+  for (std::int64_t i = 0; i < length(cells.batches); ++i)
+    alignment.apply(axes.points[i], cells.batches[i], kernels);
+  const Graph graph = neighbour_graph(axes, runner);
+
+  Division division;
+  // Parts stand if a gap or enough markers lie between them. With `least`, they are lineages.
+  const auto attempt = [&](const Labels& found, double resolution, double least) {
+    if (*std::max_element(found.begin(), found.end()) == 0) return false;
+    Parts parts(axes, graph, found, runner);
+    if (parts.merge_unless(context.min_cells, [&](const Contrast& c) {
+          return c.gap || (std::isinf(least) ? c.markers.graded > tuning.cluster_markers
+                                             : c.markers.on_off > least);
+        }) < 2)
+      return false;
+    Labels labels = parts.labels();
+    const Shapes shapes = refine(axes, labels, runner);
+    if (std::count(labels.begin(), labels.end(), labels[0]) == length(labels)) return false;
+    division = {std::vector<Division::Part>(shapes.means.size()), labels,
+                as_tables(axes, alignment, shapes)};
+    Labels places(shapes.means.size());
+    compact(labels);
+    for (std::size_t cell = 0; cell < labels.size(); ++cell)
+      places[division.labels[cell]] = labels[cell];
+    describe(division, Parts(axes, graph, labels, runner), places, least);
+    resample(division, graph, resolution, runner);
+    return true;
+  };
+  const double least = std::max(tuning.type_markers, tuning.relative_markers * context.markers);
+  double resolution = std::max(tuning.resolution * context.share, tuning.min_resolution);
+  Labels coarse = communities(graph, resolution, 0);
+  if (const double extra = tuning.stray_resolution * context.share * stray_share(graph, coarse);
+      extra > 0.1 * resolution) {
+    resolution += extra;
+    coarse = communities(graph, resolution, 0);
+  }
+  if (!attempt(coarse, resolution, least)) {
+    attempt(communities(graph, tuning.tile_resolution, 0), tuning.tile_resolution,
+            std::numeric_limits<double>::infinity());
+  }
+  return division;
+}
+
+}  // namespace neurocensus

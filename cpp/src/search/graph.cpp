@@ -1,0 +1,201 @@
+#include "search/graph.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "kernels/dispatch.hpp"
+#include "runtime/basics.hpp"
+#include "runtime/random.hpp"
+
+namespace neurocensus {
+namespace {
+
+constexpr std::int64_t points_per_task = 256;
+/// Of an edge whose ends share no neighbour.
+constexpr double min_weight = 0.03;
+
+/// Sums of a few of many items, cheap to clear.
+class Tally {
+ public:
+  explicit Tally(std::int32_t size) : sums_(size), touched_(size + 1) {}
+  void add(std::int32_t item, float weight) {
+    touched_[count_] = item;
+    count_ += sums_[item] == 0 ? 1 : 0;
+    sums_[item] += weight;
+  }
+  [[nodiscard]] float of(std::int32_t item) const { return sums_[item]; }
+  /// Calls `body(item, sum)` for each, and clears them.
+  template <class Body>
+  void drain(const Body& body) {
+    for (std::int32_t i = 0; i < count_; ++i)
+      body(touched_[i], std::exchange(sums_[touched_[i]], 0));
+    count_ = 0;
+  }
+
+ private:
+  std::vector<float> sums_;
+  std::vector<std::int32_t> touched_;
+  std::int32_t count_ = 0;
+};
+
+/// Moves nodes to the neighbouring group that gains most, until none gains.
+void move_nodes(const Graph& graph, double resolution, Labels& labels, Random& random) {
+  const std::int32_t size = graph.size();
+  std::vector<double> degrees(size);
+  std::vector<double> totals(size);
+  for (std::int32_t i = 0; i < size; ++i) {
+    for (auto e = graph.offsets[i]; e < graph.offsets[i + 1]; ++e)
+      degrees[i] += graph.edges[e].weight;
+    totals[labels[i]] += degrees[i];
+  }
+  const double price = resolution / (std::accumulate(degrees.begin(), degrees.end(), 0.0) + 1e-30);
+  std::deque<std::int32_t> queue(size);
+  std::iota(queue.begin(), queue.end(), 0);
+  for (std::int32_t i = 1; i < size; ++i) std::swap(queue[i], queue[random.below(i + 1)]);
+  std::vector<std::uint8_t> waiting(size, 1);
+  Tally links(size);
+  for (; !queue.empty(); queue.pop_front()) {
+    const std::int32_t i = queue.front();
+    const Graph::Edge* const first = graph.edges.data() + graph.offsets[i];
+    const Graph::Edge* const last = graph.edges.data() + graph.offsets[i + 1];
+    waiting[i] = 0;
+    for (const auto* edge = first; edge != last; ++edge) {
+      if (edge->to != i) links.add(labels[edge->to], edge->weight);
+    }
+    const std::int32_t own = labels[i];
+    const double cost = price * degrees[i];
+    totals[own] -= degrees[i];
+    double best = links.of(own) - cost * totals[own] + 1e-6 * degrees[i];
+    links.drain([&](std::int32_t group, float weight) {
+      if (weight - cost * totals[group] <= best) return;
+      best = weight - cost * totals[group];
+      labels[i] = group;
+    });
+    totals[labels[i]] += degrees[i];
+    if (labels[i] == own) continue;
+    for (const auto* edge = first; edge != last; ++edge) {
+      if (labels[edge->to] != labels[i] && std::exchange(waiting[edge->to], 1) == 0) {
+        queue.push_back(edge->to);
+      }
+    }
+  }
+}
+
+Labels louvain(const Graph& graph, double resolution, Random& random) {
+  Labels labels = sequence(graph.size());
+  move_nodes(graph, resolution, labels, random);
+  if (compact(labels) == graph.size()) return labels;
+  labels = pick(louvain(graph.between(labels), resolution, random), labels);
+  move_nodes(graph, resolution, labels, random);
+  compact(labels);
+  return labels;
+}
+
+}  // namespace
+
+Nearest nearest_points(const PointList& points, int num_axes, int count, Labels batches,
+                       const Runner& runner) {
+  using kernels::block_points;
+  const auto kernels = kernels::select<kernels::Points>(runner.instruction_set());
+  const std::int64_t size = length(points);
+  const std::int64_t padded = round_up(size, block_points);
+  if (batches.empty()) batches = sequence(size);
+  batches.resize(padded);
+  PointList queries = points;
+  queries.resize(padded);
+  PointList storage(padded * num_axes / point_width);
+  float* coordinates = floats(storage);
+  std::vector<float> half_norms(padded, std::numeric_limits<float>::infinity());
+  for (std::int64_t i = 0; i < size; ++i) {
+    std::fill(queries[i].begin() + num_axes, queries[i].end(), 0);
+    half_norms[i] = queries[i].dot(queries[i]) / 2;
+    for (int axis = 0; axis < num_axes; ++axis) {
+      coordinates[(i - i % block_points) * num_axes + axis * block_points + i % block_points] =
+          points[i][axis];
+    }
+  }
+  const kernels::PointBlocks blocks{coordinates, half_norms.data(), batches.data(),
+                                    padded / block_points, num_axes};
+  Nearest result{count, Labels(padded * count), std::vector<float>(padded * count)};
+  runner.for_ranges(size, points_per_task, [&](std::int64_t begin, std::int64_t end, int) {
+    for (auto i = begin; i < end; i += kernels::block_queries) {
+      kernels.nearest(blocks, queries[i].data(), &batches[i], count, &result.points[i * count],
+                      &result.distances[i * count]);
+    }
+    for (auto i = begin * count; i < end * count; ++i) {
+      result.distances[i] = 2 * (result.distances[i] + half_norms[i / count]);
+    }
+  });
+  result.points.resize(size * count);
+  result.distances.resize(size * count);
+  return result;
+}
+
+Graph Graph::between(const Labels& labels) const {
+  const auto members = members_of<std::int32_t>(labels);
+  Graph coarse;
+  Tally links(static_cast<std::int32_t>(members.size()));
+  for (const auto& group : members) {
+    for (const std::int32_t i : group) {
+      for (auto e = offsets[i]; e < offsets[i + 1]; ++e) {
+        if (labels[edges[e].to] >= 0) links.add(labels[edges[e].to], edges[e].weight);
+      }
+    }
+    links.drain([&](std::int32_t to, float weight) { coarse.edges.push_back({to, weight}); });
+    coarse.offsets.push_back(static_cast<std::int32_t>(coarse.edges.size()));
+  }
+  return coarse;
+}
+
+Graph shared_neighbours(const Nearest& neighbours, const Runner& runner) {
+  const std::int64_t count = neighbours.count;
+  const std::int64_t size = length(neighbours.points) / count;
+  const std::int32_t* const near = neighbours.points.data();
+  // A mutual pair is one edge of twice the weight, kept by its first point.
+  std::vector<float> weights(size * count);
+  runner.for_ranges(size, 4 * points_per_task, [&](std::int64_t begin, std::int64_t end, int) {
+    std::vector<std::uint8_t> marks(size);
+    for (auto i = begin; i < end; ++i) {
+      for (auto e = i * count; e < (i + 1) * count; ++e) marks[near[e]] = 1;
+      marks[i] = 128;
+      for (auto e = i * count; e < (i + 1) * count; ++e) {
+        int shared = 0;
+        for (std::int64_t k = 0; k < count; ++k) shared += marks[near[near[e] * count + k]];
+        const int mutual = shared / 128;
+        if (mutual == 1 && near[e] < i) continue;
+        weights[e] =
+            static_cast<float>((1 + mutual) * ((1.0 + mutual + shared % 128) / count + min_weight));
+      }
+      for (auto e = i * count; e < (i + 1) * count; ++e) marks[near[e]] = 0;
+      marks[i] = 0;
+    }
+  });
+  Graph graph{std::vector<std::int32_t>(size + 1), {}};
+  const auto each_end = [&](const auto& body) {
+    for (std::int32_t i = 0; i < size; ++i) {
+      for (auto e = i * count; e < (i + 1) * count; ++e) {
+        if (weights[e] == 0) continue;
+        body(i, near[e], weights[e]);
+        body(near[e], i, weights[e]);
+      }
+    }
+  };
+  each_end([&](std::int32_t from, std::int32_t, float) { ++graph.offsets[from + 1]; });
+  std::partial_sum(graph.offsets.begin(), graph.offsets.end(), graph.offsets.begin());
+  graph.edges.resize(graph.offsets.back());
+  auto next = graph.offsets;
+  each_end([&](std::int32_t from, std::int32_t to, float weight) {
+    graph.edges[next[from]++] = {to, weight};
+  });
+  return graph;
+}
+
+Labels communities(const Graph& graph, double resolution, std::uint64_t seed) {
+  Random random(seed, 0);
+  return louvain(graph, resolution, random);
+}
+
+}  // namespace neurocensus

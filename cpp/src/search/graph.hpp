@@ -1,0 +1,46 @@
+#pragma once
+
+// Cells joined to their nearest neighbours, and the communities among them.
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/point.hpp"
+#include "runtime/basics.hpp"
+#include "runtime/runner.hpp"
+
+namespace neurocensus {
+
+struct Nearest {
+  int count = 0;                     ///< For each point.
+  std::vector<std::int32_t> points;  ///< Nearest first; -1 where there are too few.
+  std::vector<float> distances;      ///< Squared.
+};
+
+/// Each point's nearest, along the first `num_axes`, among those of other batches. With no batches,
+/// among all the others.
+[[nodiscard]] Nearest nearest_points(const PointList& points, int num_axes, int count,
+                                     Labels batches, const Runner& runner);
+
+/// Every edge is listed from both ends.
+struct Graph {
+  struct Edge {
+    std::int32_t to;
+    float weight;
+  };
+  std::vector<std::int32_t> offsets{0};
+  std::vector<Edge> edges;
+
+  [[nodiscard]] std::int32_t size() const { return static_cast<std::int32_t>(offsets.size()) - 1; }
+  /// The graph of the groups. Edges inside a group become a loop, and those of label -1 are lost.
+  [[nodiscard]] Graph between(const Labels& labels) const;
+};
+
+/// Edges to the nearest points, weighted by the neighbours that the two ends share.
+[[nodiscard]] Graph shared_neighbours(const Nearest& neighbours, const Runner& runner);
+
+/// Groups of high modularity (Blondel et al. 2008). Two groups stay apart if the edges between them
+/// are fewer than `resolution` times what their sizes would give by chance.
+[[nodiscard]] Labels communities(const Graph& graph, double resolution, std::uint64_t seed);
+
+}  // namespace neurocensus
