@@ -1,5 +1,7 @@
 """States, technologies, batches and levels, against planted truth."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,6 +177,50 @@ def test_every_cut_is_nested_in_the_one_before(families):
         before = groups.to_numpy()
     with pytest.raises(nc.InputError, match="from 1 to"):
         nc.tl.cut(families, levels["cluster"] + 1)
+
+
+def test_the_commands_give_cuts_and_classes(families, cli, tmp_path):
+    counts, found = tmp_path / "a.h5ad", tmp_path / "found"
+    place = np.arange(families.n_obs)
+    obs = pd.DataFrame({"day": place % 2, "lane": place // 2 % 2}, families.obs_names)
+    AnnData(families.X, obs).write_h5ad(counts)
+    cli("cluster", counts, "--out", found)
+    assert cli("cut", found, "--groups", 5, "--out", tmp_path / "cut").status == 0
+    cells = pd.read_csv(tmp_path / "cut" / "cells.csv", dtype=str)
+    assert list(cells["group"]) == list(nc.tl.cut(families, 5, copy=True).obs["prommt_5"])
+    assert "from 1 to" in cli("cut", found, "--groups", 99, "--out", tmp_path / "no").errors[0]
+
+    keys = "--batch-key", "day", "--batch-key", "lane"
+    assert cli("assign", found, counts, "--out", tmp_path / "new", *keys).status == 0
+    cells = pd.read_csv(tmp_path / "new" / "cells.csv", dtype=str)
+    assert list(cells.columns[:4]) == ["cell", "cluster", "type", "class"]
+    assert np.mean(cells["class"].to_numpy() == families.obs["prommt_class"]) > 0.99
+    assert len(json.loads((tmp_path / "new" / "run.json").read_text())["result"]["shifts"]) == 4
+
+
+@pytest.mark.parametrize("level", ["cluster", "type", "class"])
+@pytest.mark.parametrize("merge", [False, True])
+def test_curation_keeps_every_level_in_step(families, level, merge):
+    adata, column = families.copy(), f"prommt_{level}"
+    adata.obs["prommt_doublet_with"] = adata.obs["prommt_type"]
+    adata.uns["prommt"]["types"].loc[1, "continuous_with"] = "0; 8"
+    first, *_, last = adata.obs[column].cat.categories
+    if merge:
+        nc.tl.merge_clusters(adata, {"new": [first, last]}, column)
+    else:
+        nc.tl.rename_clusters(adata, {first: "new"}, column)
+    obs = adata.obs.rename(columns=lambda name: name.removeprefix("prommt_"))
+    clusters, types = (adata.uns["prommt"][name] for name in ("clusters", "types"))
+    assert obs["class"].nunique() == 3 - merge
+    assert list(obs["doublet_with"]) == list(obs["type"])
+    for own, table in (("cluster", clusters), ("type", types)):
+        rows = table.set_index(own)
+        assert rows["cells"].to_dict() == obs[own].value_counts().to_dict()
+        assert list(rows["class"][obs[own]]) == list(obs["class"])
+        assert rows["stability"].isna().sum() == (merge and level in ("cluster", own))
+    assert list(types["clusters"]) == list(clusters["type"].value_counts()[types["type"]])
+    ends = obs["type"][families.obs["prommt_type"].isin(["0", "8"])]
+    assert set(types["continuous_with"][1].split("; ")) == set(ends)
 
 
 def test_a_familys_clusters_do_not_depend_on_what_else_is_in_the_file():

@@ -37,7 +37,7 @@ def label(
     source: Source,
     adata: AnnData,
     execution: _core.Execution,
-    batch_key: str | None = None,
+    batch_key: inputs.BatchKey = None,
     mask_var: inputs.Mask = None,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of cells for counts whose genes and batches ``adata`` names, and a summary."""
@@ -127,7 +127,7 @@ def _cell_table(model: CellModel, found: dict[str, Any]) -> pd.DataFrame:
         for level in by_level.values():
             finest = np.where(level.codes < 0, finest, level.set_categories(names).codes)
         columns["type"] = pd.Categorical.from_codes(finest, names).remove_unused_categories()
-    columns |= by_level
+    columns |= by_level if model.trained else reversed(by_level.items())
     first_names = pd.Series(model.cluster_names).groupby(model.clusters.codes).transform("first")
     columns.setdefault("name", named(in_order(first_names), best))
     summed = model.trained or chances.shape[1] > len(levels)

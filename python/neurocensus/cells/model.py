@@ -60,8 +60,7 @@ class CellModel:
 
     @property
     def taxonomy(self) -> dict[str, pd.Categorical]:
-        types = [str(number) for number in range(self.types.max() + 1)]
-        return self.levels or {"type": pd.Categorical.from_codes(self.types, types)}
+        return self.levels or {"type": numbered(self.types)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as HDF5, whole or not at all, and over nothing but a model."""
@@ -146,6 +145,10 @@ def without_batches(core: _core.Model) -> _core.Model:
     """The model of the average batch. A batch's factors are a profile of its donor."""
     fields = core.fields()
     return _core.Model(fields | {"batch_factors": fields["batch_factors"][:0]})
+
+
+def numbered(codes: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, [str(number) for number in range(codes.max() + 1)])
 
 
 def in_order(labels: Iterable[Any]) -> pd.Categorical:

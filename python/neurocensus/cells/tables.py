@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from neurocensus import _core
 from neurocensus.cells.dendrogram import as_linkage
-from neurocensus.cells.model import CellModel, without_batches
+from neurocensus.cells.model import CellModel, numbered, without_batches
 from neurocensus.io.genes import names_and_ids
 
 FLAGS = [flag.name for flag in _core.Flag][1:]
@@ -46,6 +46,7 @@ def as_tables(
         found["names"],
         found["types"],
         linkage,
+        levels={"class": numbered(found["classes"]), "type": numbered(found["types"])},
     )
     cells = model.cell_table(found["cells"], prefix)
     classes = [f"{prefix}{k}" for k in range(found["classes"].max() + 1)]

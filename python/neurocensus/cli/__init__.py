@@ -12,7 +12,9 @@ from neurocensus.cli import cluster, demo, handover, references, tracing
 from neurocensus.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (demo.demo, cluster.cluster, references.train, references.assign, references.panel):
+for _command in (demo.demo, cluster.cluster, cluster.cut):
+    app.command()(_command)
+for _command in (references.train, references.assign, references.panel):
     app.command()(_command)
 for _command in (handover.name, handover.separation, handover.export):
     app.command()(_command)

@@ -1,6 +1,7 @@
-"""``neurocensus cluster``."""
+"""``neurocensus cluster`` and ``cut``."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from neurocensus import defaults
 from neurocensus.cli.counts_options import Counts, with_counts_options
 from neurocensus.cli.lists import list_option, names
-from neurocensus.cli.options import Memory, Out, Overwrite, Scheduler, Seed, Threads
+from neurocensus.cli.options import BatchKeys, Memory, Out, Overwrite, Scheduler, Seed, Threads
 
 
 class Preset(StrEnum):
@@ -25,9 +26,7 @@ def cluster(
     rounds: Annotated[
         int, typer.Option(min=0, help="Most rounds of splitting.")
     ] = defaults.CLUSTERING.rounds,
-    batch_key: Annotated[
-        list[str] | None, list_option("Column of obs with each cell's batch, or several.", "KEY")
-    ] = None,
+    batch_key: BatchKeys = None,
     no_batches: Annotated[
         bool, typer.Option("--no-batches", help="Never take several files as batches.")
     ] = False,
@@ -69,3 +68,15 @@ def cluster(
             job, options, exclude_genes=names(exclude_genes), no_batches=no_batches, report=report
         )
     typer.echo(summary, err=True)
+
+
+def cut(
+    result: Annotated[Path, typer.Argument(help="The folder that `cluster` wrote.")],
+    groups: Annotated[int, typer.Option(min=1, help="Number of groups.", metavar="N")],
+    out: Out,
+    overwrite: Overwrite = False,
+) -> None:
+    """Cut a clustering's tree into any number of groups, up to that of its clusters."""
+    from neurocensus.cli import cut_run
+
+    typer.echo(cut_run.cut(result, groups, out, overwrite), err=True)

@@ -43,7 +43,7 @@ class Labelling:
         cells, prefix = pd.DataFrame(), ""
         earlier: dict[str, Any] = {}
         if self.result is not None and self.result.is_dir():
-            (cells, earlier), prefix = _read_result(self.result), "prommt_"
+            (cells, earlier), prefix = read_result(self.result), "prommt_"
         elif self.result is not None:
             cells = read_cell_labels(self.result)
         job.reading = {k: given or earlier.get(k, given) for k, given in job.reading.items()}
@@ -67,7 +67,7 @@ class Labelling:
         return Labelled(adata, key, batch_key if batch_key in adata.obs else None)
 
 
-def _read_result(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+def read_result(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     path = folder / "cells.csv"
     if not (path.is_file() and (folder / RECORD).is_file()):
         raise InputError(

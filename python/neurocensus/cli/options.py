@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from neurocensus.cli.lists import list_option
+
 Out = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of the random draws.")]
@@ -13,6 +15,9 @@ Threads = Annotated[
 ]
 BatchKey = Annotated[
     str | None, typer.Option(help="Column of obs with each cell's batch.", metavar="KEY")
+]
+BatchKeys = Annotated[
+    list[str] | None, list_option("Column of obs with each cell's batch, or several.", "KEY")
 ]
 Memory = Annotated[float, typer.Option(min=0, help="Memory that the run may use.", metavar="GB")]
 Scheduler = Annotated[

@@ -7,7 +7,7 @@ import typer
 
 from neurocensus import defaults
 from neurocensus.cli.counts_options import Counts, with_counts_options
-from neurocensus.cli.options import BatchKey, Memory, Out, Overwrite, Scheduler, Seed, Threads
+from neurocensus.cli.options import BatchKeys, Memory, Out, Overwrite, Scheduler, Seed, Threads
 
 Model = Annotated[Path, typer.Argument(help="The model.h5 that `cluster` or `train` wrote.")]
 
@@ -47,7 +47,7 @@ def assign(
     counts: Counts,
     out: Out,
     reading: dict[str, Any],
-    batch_key: BatchKey = None,
+    batch_key: BatchKeys = None,
     threads: Threads = None,
     memory: Memory = defaults.MEMORY,
     scheduler: Scheduler = None,
@@ -60,7 +60,7 @@ def assign(
 
     with progress_bar() as progress:
         job = Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
-        summary = reference_runs.assign(job, model, batch_key)
+        summary = reference_runs.assign(job, model, ",".join(batch_key or []) or None)
     typer.echo(summary, err=True)
 
 

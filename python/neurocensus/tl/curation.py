@@ -75,7 +75,7 @@ def rename_clusters(
     copy: bool = False,
 ) -> AnnData | None:
     """Rename groups by ``{old: new}``: in ``obs``, the tree, the markers and the tables of
-    clusters and pairs. Each keeps its colour.
+    clusters, types and pairs. Each keeps its colour.
 
     ``model`` is the file that `cluster` or `train` saved for these groups. It takes the names too,
     with any earlier changes to a clustering, so that `assign` gives them to new cells.
@@ -104,9 +104,9 @@ def merge_clusters(
 
     The new group takes the colour, the gene name and the place in the tree of its largest member.
     Markers are measured again, from ``layer`` if the counts have moved there since. Merging
-    clusters of different types merges those types. Pairs that involve a merged group are dropped
-    from the tables of separation: ``nc.tl.separation`` tests them again. ``model`` is as in
-    `rename_clusters`.
+    clusters of different types merges those types, and likewise their classes. A merged group has
+    no stability, and its pairs are dropped from the tables of separation: ``nc.tl.separation``
+    tests them again. ``model`` is as in `rename_clusters`.
     """
     if not isinstance(groups, Mapping):
         groups = {"+".join(map(str, groups)): groups}
@@ -187,10 +187,10 @@ class _Relabeller:
                 self._update_result(key, groupby, renamed)
         if clustering_of(adata, groupby) is not None:
             self._update_clusters(groupby.removesuffix("_cluster"), renamed, heirs, linkage)
-        elif (clustering := clustering_of(adata, groupby, "type")) is not None:
-            table = clustering["clusters"]
-            table = table.assign(type=table["type"].astype(str).map(renamed))
-            uns[groupby.removesuffix("_type")] = clustering | {"clusters": table}
+        elif clustering_of(adata, groupby, "type") is not None:
+            self._update_types(groupby.removesuffix("_type"), renamed, heirs)
+        elif clustering_of(adata, groupby, "class") is not None:
+            self._update_classes(groupby.removesuffix("_class"), renamed, heirs)
 
     def _update_result(self, key: str, groupby: str, renamed: pd.Series) -> None:
         """Bring markers, or a test of separation, up to date."""
@@ -238,7 +238,8 @@ class _Relabeller:
         table["cluster"] = table.index
         counted = [name for name in table if name == "cells" or name.startswith("cells_in_")]
         table[counted] = merged[counted].sum()
-        table["isolation"] = table["isolation"].where(merged.size() == 1)
+        for name in table.columns.intersection(["isolation", "stability"]):
+            table[name] = table[name].where(merged.size() == 1)
         self.adata.uns[key] = result | {
             "clusters": table.reset_index(drop=True),
             "origins": origins(result).assign(cluster=lambda rows: rows["cluster"].map(renamed)),
@@ -254,11 +255,53 @@ class _Relabeller:
         if f"{key}_name" in obs:
             names = renamed[old.index].map(table["name"]).set_axis(old["name"])
             self._follow(f"{key}_name", names)
-        if f"{key}_type" in obs:
-            types = pd.Series(old["type"].unique(), old["type"].unique())
-            for cluster, members in merged["type"]:
-                types[types.isin(types[members])] = types[table.at[cluster, "type"]]
-            self._follow(f"{key}_type", types)
+        self._merge_parents(f"{key}_type", merged["type"], table["type"])
+        if "types" in (result := self.adata.uns[key]):
+            sizes = result["clusters"]["type"].value_counts()
+            types = result["types"].assign(clusters=lambda t: t["type"].astype(str).map(sizes))
+            self.adata.uns[key] = result | {"types": types}
+
+    def _update_types(self, key: str, renamed: pd.Series, heirs: pd.Series) -> None:
+        obs, result = self.adata.obs, self.adata.uns[key]
+        clusters = result["clusters"].assign(type=lambda t: t["type"].astype(str).map(renamed))
+        self.adata.uns[key] = result | {"clusters": clusters}
+        if f"{key}_doublet_with" in obs:
+            obs[f"{key}_doublet_with"] = _mapped(obs[f"{key}_doublet_with"], renamed)
+        if "types" not in result:
+            return
+        old = result["types"].astype({"type": str, "class": str, "continuous_with": str})
+        old = old[old["type"].isin(renamed.index)].set_index("type", drop=False)
+        merged = old.groupby(renamed, sort=False)
+        table = old.loc[heirs[merged.size().index]].set_axis(merged.size().index)
+        table["type"] = table.index
+        counted = [n for n in table if n in ("cells", "clusters") or n.startswith("cells_in_")]
+        table[counted] = merged[counted].sum()
+        table["stability"] = table["stability"].where(merged.size() == 1)
+        for name, lists in merged["continuous_with"]:
+            listed = f"; {'; '.join(lists)}; "
+            others = renamed[[f"; {other}; " in listed for other in renamed.index]].unique()
+            table.at[name, "continuous_with"] = "; ".join(others[others != name])
+        self.adata.uns[key] |= {"types": table.reset_index(drop=True)}
+        self._merge_parents(f"{key}_class", merged["class"], table["class"])
+
+    def _update_classes(self, key: str, renamed: pd.Series, heirs: pd.Series) -> None:
+        result = self.adata.uns[key] = dict(self.adata.uns[key])
+        for name in result.keys() & {"clusters", "types"}:
+            table = result[name] = result[name].astype({"class": str})
+            if "class_name" in table:
+                names = table.groupby("class")["class_name"].first()
+                table["class_name"] = table["class"].map(renamed).map(heirs).map(names)
+            table["class"] = table["class"].map(renamed)
+
+    def _merge_parents(self, groupby: str, members: Any, kept: pd.Series) -> None:
+        """Join the parents of each new group's ``members``, as the one that the group ``kept``."""
+        if groupby not in self.adata.obs:
+            return
+        parents = labels_of(self.adata, groupby).categories.to_series()
+        for group, own in members:
+            if own.isin(parents.index).all():
+                parents[parents.isin(parents[own])] = parents[kept[group]]
+        self._follow(groupby, parents)
 
     def _follow(self, groupby: str, changes: pd.Series) -> None:
         groups = labels_of(self.adata, groupby).categories

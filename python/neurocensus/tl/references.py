@@ -68,7 +68,7 @@ def assign(
     model: PathLike | training.Training,
     *,
     layer: str | None = None,
-    batch_key: str | None = None,
+    batch_key: inputs.BatchKey = None,
     mask_var: inputs.Mask = None,
     assume_counts: bool = False,
     n_jobs: int | None = None,
