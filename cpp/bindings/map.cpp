@@ -144,6 +144,7 @@ void bind_driver(py::module_& module) {
       .def_readwrite("guided", &NbtsneOptions::guided)
       .def_readwrite("on_circle", &NbtsneOptions::on_circle)
       .def_readwrite("perplexity", &NbtsneOptions::perplexity)
+      .def_readwrite("max_cells", &NbtsneOptions::max_cells)
       .def_readwrite("space", &NbtsneOptions::space)
       .def_readwrite("tsne", &NbtsneOptions::tsne);
   def_array(options, "genes", &NbtsneOptions::genes);
@@ -159,7 +160,8 @@ void bind_driver(py::module_& module) {
         return py::dict("positions"_a = as_pairs(std::move(map.positions)),
                         "divergence"_a = map.divergence, "genes"_a = to_array(map.genes),
                         "num_components"_a = map.num_components, "perplexity"_a = map.perplexity,
-                        "guided"_a = map.guided, "on_circle"_a = map.on_circle);
+                        "num_laid_out"_a = map.num_laid_out, "guided"_a = map.guided,
+                        "on_circle"_a = map.on_circle);
       },
       "source"_a, "design"_a, "options"_a, "points"_a, "execution"_a);
 }

@@ -199,6 +199,9 @@ struct NbtsneOptions {
   std::vector<float> start;  ///< Cells x 2, to start from instead.
   PointsView points;         ///< Coordinates to map instead of the counts.
   double perplexity = 15;    ///< Effective neighbours per cell. Time and memory grow in step.
+  /// Lay out only about this many cells, with small clusters topped up, and put each other cell
+  /// beside the likest of them in its cluster. Much faster, but blind to finer detail. 0 means all.
+  std::int64_t max_cells = 0;
   /// An `automatic` number of components is 50, or 20 beside guided axes.
   SpaceOptions space{Metric::negative_binomial, automatic};
   TsneOptions tsne;
@@ -212,6 +215,7 @@ struct CellMap {
   double divergence = 0;
   // What the options came to, for these counts.
   std::vector<std::int32_t> genes;
+  std::int64_t num_laid_out = 0;
   int num_components = 0;
   double perplexity = 0;
   bool guided = false;

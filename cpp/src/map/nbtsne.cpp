@@ -2,8 +2,10 @@
 #include <cmath>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include "map/denoise.hpp"
+#include "map/placing.hpp"
 
 namespace neurocensus {
 namespace embedding {
@@ -11,7 +13,11 @@ namespace {
 
 constexpr std::int64_t sample_cells = 30000;
 constexpr std::int64_t sample_counts = 30000000;
+/// With `max_cells`: the cells laid out of each cluster, and the counts that teach the components.
+constexpr std::int64_t cells_per_group = 30;
+constexpr std::int64_t quick_sample_counts = 4000000;
 constexpr std::int64_t max_coordinates = 500000000;
+constexpr int quick_candidates = 2000;
 constexpr int plain_components = 50;
 constexpr int guided_components = 20;
 constexpr int batch_iterations = 50;
@@ -47,7 +53,7 @@ std::vector<std::int32_t> choose_genes(const ScaledCells& cells, const NbtsneOpt
   return pick(cells.genes, variable_genes(sample.block(rows), options.num_genes, runner.nested()));
 }
 
-CellSpace learn_space(const ScaledCells& cells, std::int32_t num_groups,
+CellSpace learn_space(const ScaledCells& cells, std::int32_t num_groups, std::int64_t max_counts,
                       const SpaceOptions& options, const Runner& runner) {
   GroupProfiles profiles(num_groups, length(cells.genes));
   if (num_groups > 0) {
@@ -56,7 +62,7 @@ CellSpace learn_space(const ScaledCells& cells, std::int32_t num_groups,
   }
   const ScaledCells sample =
       cells.subset(draw(sequence<std::int64_t>(cells.size()),
-                        cells.affordable(sample_cells, sample_counts, runner), options.seed, 0));
+                        cells.affordable(sample_cells, max_counts, runner), options.seed, 0));
   const SparseRows rows = sample.fetch(runner);
   return CellSpace(sample.block(rows), options, num_groups > 0 ? &profiles : nullptr,
                    runner.nested());
@@ -116,6 +122,25 @@ std::vector<float> pick_rows(const float* table, std::int64_t width, const CellL
   return rows;
 }
 
+/// The positions, among `groups`, of the cells to lay out.
+CellList choose_landmarks(std::vector<std::int32_t> groups, std::int64_t max_cells,
+                          std::uint64_t seed) {
+  if (max_cells == 0 || max_cells >= length(groups)) return sequence<std::int64_t>(length(groups));
+  for (std::int32_t& group : groups) ++group;  // Cells with none are a group too.
+  return draw_groups(groups, max_cells, cells_per_group, seed);
+}
+
+/// Every cell's coordinates. Only the landmarks are in their group's mean, so only they need to be
+/// taken out of it.
+std::vector<float> locate(ScaledCells cells, const CellList& landmarks, const CellSpace& space,
+                          const Runner& runner) {
+  std::vector<std::int32_t> groups(cells.size(), -1);
+  for (const std::int64_t i : landmarks) groups[i] = cells.groups[i];
+  cells.groups = std::move(groups);
+  runner.report("Placing cells", 0, 0);
+  return cells.outputs(locate_pass, space.tables(), runner);
+}
+
 }  // namespace
 }  // namespace embedding
 
@@ -134,6 +159,7 @@ CellMap nbtsne(const CountSource& counts, const Design& design, const NbtsneOpti
   const bool given = options.points.values != nullptr;
   require(options.perplexity >= 1 && options.perplexity <= 1000,
           "perplexity must be between 1 and 1000.");
+  require(options.max_cells >= 0, "max_cells must not be negative.");
   require(options.start.empty() || length(options.start) == 2 * counts.num_cells(),
           "The start must have two coordinates for each cell.");
   require(!given || options.points.num_cells == counts.num_cells(),
@@ -146,14 +172,19 @@ CellMap nbtsne(const CountSource& counts, const Design& design, const NbtsneOpti
   const std::int32_t num_groups = options.clusters.empty() ? 0 : drop_empty_groups(cells.groups);
   const std::uint64_t seed = options.tsne.seed;
 
+  const CellList landmarks = choose_landmarks(cells.groups, options.max_cells, seed);
+  const bool sampled = length(landmarks) < cells.size();
+
   CellMap map;
+  map.num_laid_out = length(landmarks);
   SpaceOptions space = options.space;
   map.guided = options.guided && num_groups > 0 && space.can_use_groups() && !given;
   if (space.num_components == NbtsneOptions::automatic) {
     space.num_components = map.guided ? guided_components : plain_components;
   }
   map.num_components = space.num_components;
-  map.perplexity = std::clamp(static_cast<double>(cells.size() - 1) / 3, 1.0, options.perplexity);
+  map.perplexity =
+      std::clamp(static_cast<double>(map.num_laid_out - 1) / 3, 1.0, options.perplexity);
   map.on_circle = options.start.empty() && options.on_circle.value_or(num_groups > 2);
 
   PointsView points = options.points;
@@ -161,8 +192,10 @@ CellMap nbtsne(const CountSource& counts, const Design& design, const NbtsneOpti
   if (given) {
     values = pick_rows(points.values, points.num_dimensions, cells.cells);
   } else {
-    cells.genes = map.genes = choose_genes(cells, options, runner);
-    const CellSpace learnt = learn_space(cells, map.guided ? num_groups : 0, space, runner);
+    cells.genes = map.genes = choose_genes(cells.subset(landmarks), options, runner);
+    const CellSpace learnt =
+        learn_space(cells.subset(landmarks), map.guided ? num_groups : 0,
+                    sampled ? quick_sample_counts : sample_counts, space, runner);
     points = {nullptr, 0, learnt.num_dimensions(), learnt.paired()};
     if (cells.size() * points.num_dimensions > max_coordinates) {
       throw std::invalid_argument(std::to_string(cells.size()) + " cells x " +
@@ -170,23 +203,27 @@ CellMap nbtsne(const CountSource& counts, const Design& design, const NbtsneOpti
                                   " coordinates are more than the 500 million that a map can hold. "
                                   "Use fewer genes, or denoise them.");
     }
-    runner.report("Placing cells", 0, 0);
-    values = cells.outputs(locate_pass, learnt.tables(), runner);
+    values = locate(cells, landmarks, learnt, runner);
   }
   if (!design.batches.empty()) {
     remove_batch_shifts(values, cells.groups, pick(design.batches, cells.cells), runner);
   }
+  std::vector<float> all_values;
+  if (sampled) {
+    all_values = std::exchange(values, pick_rows(values.data(), points.num_dimensions, landmarks));
+  }
   points.values = values.data();
-  points.num_cells = cells.size();
-  const std::vector<float> start = !options.start.empty()
-                                       ? pick_rows(options.start.data(), 2, cells.cells)
-                                   : map.on_circle ? group_start(cells.groups, num_groups, seed)
-                                                   : principal_start(points, seed, execution);
+  points.num_cells = map.num_laid_out;
+  const std::vector<float> start =
+      !options.start.empty() ? pick_rows(options.start.data(), 2, pick(cells.cells, landmarks))
+      : map.on_circle        ? group_start(pick(cells.groups, landmarks), num_groups, seed)
+                             : principal_start(points, seed, execution);
 
   // Each stage is dropped once the next is made, so that no more than two are in memory.
   NeighbourOptions search;
   search.num_neighbours = static_cast<int>(std::ceil(3 * map.perplexity));
   search.seed = seed;
+  if (sampled) search.num_candidates = std::max(quick_candidates, 20 * search.num_neighbours);
   Neighbours neighbours = find_neighbours(points, search, execution);
   values = std::vector<float>();
   Affinities affinities = calibrate(neighbours, map.perplexity, execution);
@@ -194,7 +231,12 @@ CellMap nbtsne(const CountSource& counts, const Design& design, const NbtsneOpti
   Tsne tsne(affinities, start, options.tsne, execution);
   affinities = Affinities();
   tsne.run(-1, execution);
-  map.positions = cells.for_all_cells(tsne.positions());
+  std::vector<float> positions = tsne.positions();
+  if (sampled) {
+    const PointsView all{all_values.data(), cells.size(), points.num_dimensions, points.paired};
+    positions = place_beside(all, cells.groups, landmarks, positions, seed, runner);
+  }
+  map.positions = cells.for_all_cells(positions);
   map.divergence = tsne.objective(execution).divergence;
   return map;
 }

@@ -10,6 +10,7 @@
 #include "kernels/dispatch.hpp"
 #include "kernels/embedding.hpp"
 #include "map/denoise.hpp"
+#include "map/placing.hpp"
 #include "neurocensus/embedding.hpp"
 #include "runtime/bits.hpp"
 
@@ -272,6 +273,23 @@ class Index {
 };
 
 }  // namespace
+
+Neighbours nearest_among(const PointsView& points, const std::vector<std::int32_t>& candidates,
+                         const std::vector<std::int32_t>& cells, std::int64_t count,
+                         const Runner& runner) {
+  count = std::min(count, length(candidates));
+  Neighbours result{length(cells), static_cast<int>(count), {}, {}};
+  for (Query& query :
+       search(List(points, candidates), points, cells.data(), length(cells), count, runner)) {
+    query.nearest.finish();
+    for (std::int64_t rank = 0; rank < count; ++rank) {
+      result.cells.push_back(query.nearest.item(rank));
+      result.distances.push_back(query.nearest.distance(rank));
+    }
+  }
+  return result;
+}
+
 }  // namespace embedding
 
 Neighbours find_neighbours(const PointsView& points, const NeighbourOptions& options,

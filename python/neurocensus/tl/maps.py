@@ -38,6 +38,8 @@ class MapOptions:
     exaggeration: float = defaults.MAP.tsne.exaggeration
     method: str = "auto"
     random_state: int = 0
+    max_cells: int | None = None
+    n_early: int = defaults.MAP.tsne.early_iterations
 
     def __post_init__(self) -> None:
         choose("preset", self.preset, _PRESETS)
@@ -46,6 +48,8 @@ class MapOptions:
         check_whole("n_components", self.n_components or 0, 0, 500)
         check_whole("n_iter", self.n_iter, 0, 1_000_000)
         check_whole("random_state", self.random_state, 0, 2**32 - 1)
+        if self.max_cells is not None:
+            check_whole("max_cells", self.max_cells, 1, 2**62)
         for name, least in {"perplexity": 1, "exaggeration": 0.1}.items():
             if not least <= (value := getattr(self, name)) <= 1000:
                 raise InputError(f"{name} must be between {least} and 1000, not {value}.")
@@ -53,7 +57,9 @@ class MapOptions:
     def for_core(self) -> _core.NbtsneOptions:
         options = _PRESETS[self.preset]()
         options.guided, options.perplexity = self.guided, self.perplexity
+        options.max_cells = self.max_cells or 0
         space, tsne = options.space, options.tsne
+        tsne.early_iterations = self.n_early
         space.metric, tsne.repulsion = _METRICS[self.metric], _core.Repulsion[self.method]
         space.seed = tsne.seed = self.random_state
         tsne.iterations, tsne.exaggeration = self.n_iter, self.exaggeration
@@ -78,6 +84,7 @@ def nbtsne(
     n_iter: int = defaults.MAP.tsne.iterations,
     exaggeration: float = defaults.MAP.tsne.exaggeration,
     method: Literal["auto", "exact", "interpolated"] = "auto",
+    max_cells: int | None = None,
     layer: str | None = None,
     mask_var: inputs.Mask = None,
     restrict_to: Restriction = None,
@@ -91,7 +98,7 @@ def nbtsne(
     """Map cells in two dimensions by t-SNE on negative binomial distances (Harris et al. 2018).
 
     Writes ``obsm["X_nbtsne"]``, which is NaN for cells that are empty or left out, and
-    ``uns["nbtsne"]`` with ``params``, ``genes`` and ``kl_divergence``.
+    ``uns["nbtsne"]`` with ``params``, ``genes``, the cells ``laid_out`` and ``kl_divergence``.
 
     Parameters
     ----------
@@ -121,6 +128,9 @@ def nbtsne(
         Steps after the 250 early ones, and the factor on attraction in them.
     method
         How repulsion is summed. ``"auto"`` is exact up to 3,000 cells.
+    max_cells
+        Lay out only about this many cells, with small groups topped up to 30, and put each other
+        cell beside the likest of them in its group. Much faster, but blind to finer detail.
     layer, mask_var, restrict_to, assume_counts, random_state, n_jobs, progress, copy
         As in `cluster`.
     key_added
@@ -139,6 +149,7 @@ def nbtsne(
         exaggeration,
         method,
         random_state,
+        max_cells,
     )
     adata = inputs.writable(adata, copy)
     with select(adata, layer, mask_var, restrict_to, assume_counts, n_jobs, progress) as data:
@@ -182,6 +193,7 @@ def map_cells(
     return found["positions"], {
         "params": asdict(options) | settled,
         "genes": adata.var_names[found["genes"]].to_numpy(object),
+        "laid_out": found["num_laid_out"],
         "kl_divergence": found["divergence"],
     }
 
