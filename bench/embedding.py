@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import common
 import neurocensus as nc
-from common import HERE, REAL, THREADS, Rows, atlas
+from common import HERE, REAL, THREADS, Rows, atlas, tissue
 from embedding_peers import clocks
 from neurocensus import _core
 from neurocensus.cells.selection import Selection, select
@@ -45,20 +44,20 @@ def agreement(positions: np.ndarray, labels: pd.Series) -> float:
     return float((codes[near] == codes[:, None]).mean())
 
 
-def mapped(adata: AnnData) -> float:
-    nc.tl.nbtsne(adata, n_jobs=THREADS)
+def mapped(adata: AnnData, max_cells: int | None = None) -> float:
+    nc.tl.nbtsne(adata, max_cells=max_cells, n_jobs=THREADS)
     return agreement(adata.obsm["X_nbtsne"], adata.obs["label"])
 
 
 def labels(_: Path) -> Rows:
-    yield ["Data", "openTSNE", "`nbtsne` alone", "After `cluster`"]
+    yield ["Data", "openTSNE", "`nbtsne` alone", "After `cluster`", "With `max_cells` at a third"]
     table = []
     for path in sorted(REAL.values()):
         adata = nc.read(path)
         row = [agreement(peer("usual_map", path=str(path))["positions"], adata.obs["label"])]
         row.append(mapped(adata))
         nc.tl.cluster(adata, n_jobs=THREADS)
-        row.append(mapped(adata))
+        row += [mapped(adata), mapped(adata, adata.n_obs // 3)]
         table.append(row)
         yield [path.stem, *(f"{share:.3f}" for share in row)]
     yield ["Mean", *(f"{share:.3f}" for share in np.mean(table, axis=0))]
@@ -142,32 +141,25 @@ def factors(work: Path) -> Rows:
     print(f"\n{counts.shape[1]} genes. On the gradient, the correlation is {found:.3f}.")
 
 
-def million(work: Path) -> Rows:
-    path = atlas(work, "--cells 1000000")
-    with tempfile.TemporaryDirectory() as out:
-        options = "--out", out, "--report", "--threads", str(THREADS)
-        process = subprocess.Popen([sys.executable, "-m", "neurocensus", "cluster", path, *options])
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit("The run failed.")
-        timings = pd.read_json(Path(out, "run.json"), typ="series")["timings"]
-        positions = pd.read_csv(Path(out, "cells.csv"))[["x", "y"]].to_numpy()
-        yield [
-            "Clustering, s",
-            "Report, s",
-            "Processor, s",
-            "Peak memory, GB",
-            "report.html, MB",
-            "Labels",
-        ]
-        yield [
-            *(f"{timings[stage]:.0f}" for stage in ("clustering", "reporting")),
-            f"{usage.ru_utime + usage.ru_stime:.0f}",
-            f"{usage.ru_maxrss * 1024 / 1e9:.1f}",
-            f"{Path(out, 'report.html').stat().st_size / 1e6:.1f}",
-            f"{agreement(positions, nc.read(path, backed=True).obs['label']):.3f}",
-        ]
+def report(work: Path) -> Rows:
+    yield [
+        "Cells",
+        "Types",
+        "Without, s",
+        "With `--report`, s",
+        "Ratio",
+        "Peak memory, GB",
+        "Labels",
+    ]
+    for cells, types, genes in (100_000, 60, ""), (200_000, 1000, " --genes 8000"):
+        path = tissue(work, f"--cells {cells} --types {types}{genes}")
+        plain, run = common.ours(path), common.ours(path, "--report")
+        sound = run.cells["flag"].isna().to_numpy()
+        labels = nc.read(path, backed=True).obs["label"][sound]
+        share = agreement(run.cells[["x", "y"]].to_numpy()[sound], labels)
+        times = f"{plain.seconds:.1f}", f"{run.seconds:.1f}", f"{run.seconds / plain.seconds:.2f}"
+        yield [f"{cells:,}", f"{types:,}", *times, f"{run.megabytes / 1000:.1f}", f"{share:.3f}"]
 
 
 if __name__ == "__main__":
-    common.main(__doc__, labels, speed, factors, million)
+    common.main(__doc__, labels, speed, factors, report)

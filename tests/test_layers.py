@@ -37,7 +37,7 @@ PYTHON = {
     "cells": ["io", "defaults", "execution"],
     "tl": ["cells"],
     "pl": ["tl", "reports"],
-    "reports.cells": ["pl"],
+    "reports.cells": ["tl", "reports"],
     "tracing": ["io", "execution", "reports"],
     "cli": ["reports.cells", "tracing", "datasets"],
     "__init__": [],

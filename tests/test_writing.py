@@ -27,6 +27,7 @@ COMMANDS = {
     "assign": "{model.h5} {counts.h5ad}",
     "panel": "{model.h5} --genes 5",
     "name": "{counts.h5ad} --labels label --known {known.csv}",
+    "report": "{counts.h5ad} --labels label --rename {names.csv}",
     "separation": "{counts.h5ad} --labels label",
     "export": "{counts.h5ad} --labels label --rename {names.csv} --sample-key batch",
     "tracing analyze": "{brains.csv} --bootstrap 0",

@@ -5,4 +5,5 @@ from . import tracing as tracing
 from .cells.estimator import ProMMT as ProMMT
 from .errors import InputError as InputError
 from .io.counts import read as read
+from .reports.cells import report as report
 from .version import __version__ as __version__

@@ -188,3 +188,28 @@ def test_an_interruption_leaves_nothing_behind(cells):
     with pytest.raises(KeyboardInterrupt):
         nc.tl.nbtsne(cells, progress=interrupt)
     assert "X_nbtsne" not in cells.obsm
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_sampled_map_keeps_rare_types_and_gradients_on_any_threads(seed):
+    adata = nc.datasets.simulate_cells(3000, 800, 4, depth=3000, num_gradients=1, seed=seed)
+    rare = adata.obs["label"] == "type3"
+    adata = adata[~rare | (rare.cumsum() <= 20)].copy()
+    options = {"groupby": "label", "max_cells": 400, "random_state": seed}
+    nc.tl.nbtsne(adata, n_jobs=2, **options)
+    places = adata.obsm["X_nbtsne"]
+    assert 400 <= adata.uns["nbtsne"]["laid_out"] < 800
+    assert len(np.unique(places, axis=0)) == adata.n_obs and agreement(adata) > 0.99
+    along = adata.obs["position"].groupby(adata.obs["label"], observed=True).transform("std") > 0
+    position = adata.obs["position"][along].to_numpy()
+    near = NearestNeighbors(n_neighbors=15).fit(places[along]).kneighbors(return_distance=False)
+    assert np.corrcoef(position, position[near].mean(axis=1))[0, 1] > 0.7
+    again = nc.tl.nbtsne(adata, n_jobs=1, copy=True, **options)
+    np.testing.assert_array_equal(again.obsm["X_nbtsne"], places)
+
+
+def test_a_sampled_map_does_not_draw_arbitrary_groups_apart():
+    adata = nc.datasets.simulate_cells(3000, 800, 1, depth=3000)
+    adata.obs["half"] = np.resize(["a", "b"], 3000)
+    nc.tl.nbtsne(adata, groupby="half", max_cells=600)
+    assert agreement(adata, "half", count=100) < 0.56

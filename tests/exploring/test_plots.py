@@ -125,3 +125,13 @@ def test_colours_are_shared_with_scanpy_and_neighbours_differ_in_lightness(analy
 def test_what_is_missing_is_named(analysed, draw, message):
     with pytest.raises(nc.InputError, match=message):
         draw(analysed)
+
+
+def test_more_expression_is_darker():
+    adata = nc.datasets.simulate_cells(200, 100, 2)
+    adata.obsm["X_nbtsne"] = np.random.default_rng(0).random((200, 2))
+    for ax in nc.pl.nbtsne(adata, "Gene5"), nc.pl.markers(adata, "label"):
+        colours = ax.collections[-1].get_cmap()(np.linspace(0, 1, 10))[:, :3]
+        assert (np.diff(colours.sum(axis=1)) < 0).all()
+        assert np.ptp(colours[0]) < 0.3  # Pale, not the yellow that means much elsewhere.
+        plt.close(ax.figure)

@@ -1,6 +1,8 @@
 """report.html, as a browser shows it."""
 
+import json
 import os
+import re
 import shutil
 
 import anndata as ad
@@ -9,22 +11,24 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from playwright.sync_api import expect, sync_playwright
+from typer.testing import CliRunner
 
 import neurocensus as nc
-from neurocensus.cells.selection import select
-from neurocensus.reports.cells.page import write_page
+from neurocensus.cli import app
+from neurocensus.reports.cells import catalogue
+from neurocensus.reports.cells.payload import side_by_side
 
 SCRIPT = "<script>"
 BREAKOUT = '</script><img src=x onerror="window.ran=1">$\\x$'
-#: The colour drawn at each of some places, which run from 0 to 1 across the cells.
-COLOURS_AT = """places => {
-  const canvas = document.getElementById("cells");
-  const side = 0.92 * Math.min(canvas.width, canvas.height);
+#: The colour drawn at each of some places, which run from -1 to 1 across the cells on each axis.
+COLOURS_AT = """([id, places, aspect]) => {
+  const canvas = document.getElementById(id);
+  const half = 0.46 * Math.min(canvas.width / aspect, canvas.height);
   return places.map(([x, y]) => canvas.getContext("2d")
-    .getImageData(canvas.width / 2 + (x - 0.5) * side, canvas.height / 2 - (y - 0.5) * side, 1, 1)
+    .getImageData(canvas.width / 2 + x * half * aspect, canvas.height / 2 - y * half, 1, 1)
     .data.slice(0, 3).join());
 }"""
-PALE = "223,227,232"
+PALE, GREY = "223,227,232", "169,176,184"
 
 
 @pytest.fixture(scope="module")
@@ -52,40 +56,73 @@ def visit(browser):
 
     yield open_page
     assert page.evaluate("window.ran") is None
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     page.close()
     assert faults == []
 
 
+def cli(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+
+
+def put_in_tissue(adata):
+    """On a grid, with the batches next to each other."""
+    places = adata.obs["batch"].cat.codes.rank(method="first").to_numpy() - 1
+    adata.obs[["u", "v"]] = adata.obsm["spatial"] = np.c_[np.divmod(places, 20)]
+
+
+def payload_of(path):
+    return json.loads(re.search(r'application/json">(.*?)</script>', path.read_text("utf-8"))[1])
+
+
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, command):
-    """The folder of results, the counts, and the cells with their places on the canvas."""
+def run(tmp_path_factory):
+    """The folder of results, and the cells with their metadata."""
     folder = tmp_path_factory.mktemp("report")
     adata = nc.datasets.simulate_cells(400, 1200, 4, num_batches=2, depth=4000)
-    counts = adata.X.toarray()
+    counts, rng = adata.X.toarray(), np.random.default_rng(0)
     for gene, label in enumerate(["type0", "type1"]):
         counts[:, gene] = 60 * (adata.obs["label"] == label)
     counts[7] = 0
     adata.X, adata.var_names = sp.csr_matrix(counts), [SCRIPT, BREAKOUT, *adata.var_names[2:]]
     adata.obs["batch"] = adata.obs["batch"].cat.rename_categories(["<b>one</b>", "two"])
+    adata.obs["donor"] = rng.choice(["d1", "d2", "d3"], 400)
+    adata.obs["age"] = rng.uniform(20, 80, 400)
+    adata.obs["diagnosis"] = rng.choice(["Unnamed-A", "Unnamed-B"], 400)
+    put_in_tissue(adata)
     adata.write_h5ad(folder / "counts.h5ad")
-    options = "--report", "--batch-key", "batch", "--out", folder / "out"
-    done = command("cluster", folder / "counts.h5ad", *options)
-    assert done.returncode == 0, done.stderr
+    options = "--report", "--batch-key", "batch", "--obs", "age,donor", "--out", folder / "out"
+    cli("cluster", folder / "counts.h5ad", *options)
     cells = pd.read_csv(folder / "out" / "cells.csv", index_col="cell").join(adata.obs)
-    places = cells[["x", "y"]] - (cells[["x", "y"]].min() + cells[["x", "y"]].max()) / 2
-    cells[["left", "up"]] = 0.5 + places / (2 * places.abs().max(axis=None))
     return folder / "out", cells
 
 
-def colours(page, cells):
-    cells = cells.dropna()
-    return pd.Series(page.evaluate(COLOURS_AT, cells[["left", "up"]].values.tolist()), cells.index)
+@pytest.fixture(scope="module")
+def clustered():
+    adata = nc.datasets.simulate_cells(400, 600, 4, num_batches=2, depth=4000)
+    nc.tl.cluster(adata, batch_key="batch")
+    return adata
+
+
+def centred(places):
+    half = (places.max() - places.min()) / 2
+    return (places - places.min()) / half - 1, half.iloc[0] / half.iloc[1]
+
+
+def colours(page, cells, canvas="cells"):
+    places, aspect = centred(cells[["x", "y"] if canvas == "cells" else ["u", "v"]].dropna())
+    found = page.evaluate(COLOURS_AT, [canvas, places.values.tolist(), aspect])
+    return pd.Series(found, places.index)
 
 
 def choose(page, label):
     (value,) = page.select_option("#colouring", label=label)
     expect(page.locator("#cells")).to_have_attribute("data-showing", value)
+
+
+def find(page, text):
+    page.fill("#find", text)
+    page.press("#find", "Enter")
 
 
 def test_every_cell_with_counts_has_a_place_and_a_factor(run):
@@ -96,19 +133,50 @@ def test_every_cell_with_counts_has_a_place_and_a_factor(run):
 def test_each_colouring_colours_the_right_cells(run, visit):
     folder, cells = run
     page = visit(folder / "report.html")
-    for label, column in {"Cluster": "cluster", "Type": "type", "Batch": "batch"}.items():
+    for label in "Cluster", "Type", "batch", "donor":
         choose(page, label)
-        table = pd.crosstab(cells[column], colours(page, cells))
-        assert table.idxmax(axis=1).is_unique
-        assert table.max(axis=1).sum() > 0.7 * len(cells)  # Labels and neighbours hide some.
+        for canvas, least in {"cells": 0.6, "tissue": 0.95}.items():  # Neighbours hide some.
+            table = pd.crosstab(cells[label.lower()], colours(page, cells, canvas))
+            assert table.idxmax(axis=1).is_unique
+            assert table.max(axis=1).sum() > least * len(cells)
+
+    def channels():
+        return colours(page, cells, "tissue").str.split(",", expand=True).astype(int)
 
     choose(page, "Latent factor")
-    rgb = colours(page, cells).str.split(",", expand=True).astype(int)
-    assert (rgb[0] - rgb[2]).corr(cells["factor"]) > 0.9
-    choose(page, SCRIPT)
-    pale = (colours(page, cells) == PALE).groupby(cells["label"] == "type0").mean()
-    assert pale[True] == 0
-    assert pale[False] > 0.85
+    assert (channels()[0] - channels()[2]).corr(cells["factor"]) > 0.9
+    choose(page, "age")
+    assert channels()[1].corr(cells["age"]) > 0.95
+    find(page, SCRIPT)
+    expect(page.locator("#key b")).to_have_text(SCRIPT)
+    has_it = (cells["label"] == "type0")[cells["x"].notna()]
+    assert ((colours(page, cells, "tissue")[has_it.index] != PALE) == has_it).all()
+    assert channels().sum(axis=1)[has_it.index[has_it]].median() < 400  # Much is dark.
+
+
+def test_the_figures_are_those_of_the_cells(run):
+    folder, cells = run
+    payload = payload_of(folder / "report.html")
+    counts = nc.read(folder.parent / "counts.h5ad").to_df()
+    (panel,), (batch, donor) = payload["panels"], payload["columns"]
+    age = next(measure for measure in payload["measures"] if measure["name"] == "age")
+    assert batch["name"] == "batch" and len(payload["types"]) == 4
+    for k, row in enumerate(payload["types"]):
+        own = cells[cells["type"] == int(row["label"])]
+        sound = own[own["flag"].isna()]
+        assert (row["cells"], row["flagged"]) == (len(own), len(own) - len(sound))
+        assert donor["types"][k][1::2] == sound["donor"].value_counts().sort_index().tolist()
+        quantiles = own["age"].quantile([0.05, 0.25, 0.5, 0.75, 0.95], "nearest")
+        np.testing.assert_allclose(age["types"][k], quantiles, rtol=1e-3)
+        detected = 100 * (counts.loc[sound.index].iloc[:, panel["genes"]] > 0).mean()
+        np.testing.assert_allclose(panel["fractions"][k], detected, atol=0.51)
+
+
+def test_only_named_metadata_is_in_the_page(run):
+    text = (run[0] / "report.html").read_text("utf-8")
+    assert '"donor"' in text
+    for private in "Unnamed-", "diagnosis", "type0", str(run[0].parent.name):
+        assert private not in text
 
 
 def test_names_stay_text(run, visit):
@@ -117,7 +185,7 @@ def test_names_stay_text(run, visit):
     assert {SCRIPT, BREAKOUT} <= set(shown)
     page.locator("#marker-table .gene").nth(shown.index(BREAKOUT)).click()
     expect(page.locator("#key b")).to_have_text(BREAKOUT)
-    choose(page, "Batch")
+    choose(page, "batch")
     assert page.locator("#key span").all_text_contents() == ["<b>one</b>", "two"]
     assert page.locator("script").count() == 2
 
@@ -125,68 +193,173 @@ def test_names_stay_text(run, visit):
 def test_typing_pointing_zooming_and_singling_out(run, visit):
     folder, cells = run
     page = visit(folder / "report.html")
-    page.fill("#gene", "gene77")
-    page.press("#gene", "Enter")
+    find(page, "gene77")
     expect(page.locator("#key b")).to_have_text("Gene77")
 
-    name = cells["left"].idxmax()
-    page.locator("#cells").scroll_into_view_if_needed()
+    places, aspect = centred(cells[["x", "y"]])
+    name = places["x"].idxmax()
     box = page.locator("#cells").bounding_box()
-    side = 0.92 * min(box["width"], box["height"])
-    x = box["x"] + box["width"] / 2 + (cells.at[name, "left"] - 0.5) * side
-    y = box["y"] + box["height"] / 2 - (cells.at[name, "up"] - 0.5) * side
-    page.mouse.move(x, y)
-    expect(page.locator("#tip")).to_contain_text(
-        f"{name}\nCluster: {cells.at[name, 'cluster']:.0f} "
-    )
+    half = 0.46 * min(box["width"] / aspect, box["height"])
+    x = box["x"] + box["width"] / 2 + half * aspect
+    page.mouse.move(x, box["y"] + box["height"] / 2 - places.at[name, "y"] * half)
+    tip = page.locator(".tip").first
+    expect(tip).to_contain_text(f"{name}\nType: {cells.at[name, 'type']:.0f} ")
 
-    choose(page, "Cluster")
+    choose(page, "Type")
     before = colours(page, cells)
     for _ in range(3):
         page.click("#closer")
+    page.evaluate("new Promise(requestAnimationFrame)")
     assert (colours(page, cells) == before).mean() < 0.5
     page.click("#reset")
     assert (colours(page, cells) == before).all()
     page.locator("#key button").nth(1).click()
-    assert (colours(page, cells) == PALE).groupby(cells["cluster"]).mean().round().sum() == (
-        cells["cluster"].nunique() - 1
-    )
+    pale = (colours(page, cells, "tissue") == PALE).groupby(cells["type"]).mean()
+    assert sorted(pale) == [0, 1, 1, 1]
+    expect(page.locator("#card")).to_contain_text(f"{(cells['type'] == pale.idxmin()).sum()} cells")
+
+
+def test_the_command_keeps_the_clusterings_findings_under_curated_names(run, tmp_path):
+    folder, _ = run
+    (tmp_path / "names.csv").write_text("group,label\n0,Basket\n2,Ivy\n")
+    options = "--result", folder, "--rename", tmp_path / "names.csv", "--sample-key", "donor"
+    cli("report", folder.parent / "counts.h5ad", *options, "--out", tmp_path / "out")
+    before, after = (payload_of(path / "report.html") for path in (folder, tmp_path / "out"))
+    assert after["inherited"]
+    assert "map was made beforehand" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert {row["title"] for row in after["types"]} >= {"Basket", "Ivy"}
+    assert [column["name"] for column in after["columns"]] == ["batch", "donor"]
+    for field in "cells", "stability", "class":
+        assert [row[field] for row in after["types"]] == [row[field] for row in before["types"]]
+    assert after["pairs"] == before["pairs"]
+
+
+def test_flags_states_and_doubtful_verdicts_are_shown(clustered, tmp_path, visit):
+    adata = clustered.copy()
+    flags = np.array(["empty"] * 5 + ["doublet"] * 30 + ["damaged"] * 7 + [None] * 358)
+    adata.obs["prommt_flag"] = pd.Categorical(flags)
+    put_in_tissue(adata)
+    counts = adata.X.toarray()
+    counts[:, 0] = 1000 * ((flags == "doublet") & (adata.obs["prommt_type"] == "0"))
+    adata.X = counts
+    adata.obs["prommt_state_1"] = np.linspace(-1, 1, 400)
+    result = adata.uns["prommt"]
+    result["states"] = pd.DataFrame({"state": 1, "gene": ["Gene5", "Gene9"], "weight": [-1, 2]})
+    result["pairs"]["verdict"], result["pairs"]["confounded"] = "undecided", True
+    nc.report(adata, tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    assert page.locator(".flagged b").all_text_contents() == ["5", "30", "7"]
+    drawn = colours(page, adata.obs, "tissue")
+    assert (drawn[:5] == "0,0,0").all() and (drawn[5:42] == GREY).all()
+    assert GREY not in set(drawn[42:])
+    assert "Gene0" not in page.locator("#marker-table .gene").all_text_contents()
+    state = page.locator("#state-table tbody tr").first.locator("td")
+    assert state.all_text_contents() == ["State 1", "Gene9", "Gene5"]
+    expect(page.locator("#tally")).to_contain_text("0 discrete")
+    expect(page.locator("#marker-table")).to_contain_text("Undecided against")
+    expect(page.locator("#marker-table")).to_contain_text("Confounded by batch with")
+
+
+def test_outside_labels_get_their_own_tree_and_verdicts(clustered, tmp_path, visit):
+    adata = ad.AnnData(clustered.X, clustered.obs[["label"]].astype(str), clustered.var[[]])
+    halved = np.flatnonzero(adata.obs["label"] == adata.obs["label"].mode()[0])
+    adata.obs.iloc[halved, 0] = np.resize(["left", "right"], len(halved))
+    adata.obs.iloc[:3, 0] = None
+    nc.report(adata, tmp_path / "report.html", "label")
+    assert not adata.obsm and not adata.uns and list(adata.obs) == ["label"]
+    payload = payload_of(tmp_path / "report.html")
+    labels = [row["label"] for row in payload["types"]]
+    assert abs(labels.index("left") - labels.index("right")) == 1
+    (joined,) = (pair for pair in payload["pairs"] if pair["verdict"] != "discrete")
+    assert {labels[joined["first"]], labels[joined["second"]]} == {"left", "right"}
+    expect(visit(tmp_path / "report.html").locator(".note")).to_contain_text("3 of the 400")
+
+
+def test_many_types_are_charted_a_part_at_a_time(tmp_path, visit):
+    labels, rng = np.arange(1500) % 150, np.random.default_rng(0)
+    counts = rng.poisson(1 + 30 * (labels[:, None] == np.arange(200)))
+    adata = ad.AnnData(counts, pd.DataFrame({"label": [f"t{k}" for k in labels]}).rename(str))
+    adata.var_names = [f"g{k}" for k in range(200)]
+    adata.obsm["X_umap"] = rng.random((1500, 2))
+    nc.report(adata, tmp_path / "report.html", "label", basis="umap")
+    page = visit(tmp_path / "report.html")
+    assert page.locator("#marker-table tbody tr").count() == 12
+    find(page, "t77")
+    expect(page.locator("#marker-table .picked .gene").first).to_have_text("g77")
+    assert 1 < page.locator("#marker-table tbody tr").count() <= 32
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_panels_hold_each_type_once_and_cut_no_small_class(seed):
+    sizes = np.random.default_rng(seed).geometric(0.06, 40)
+    class_of = np.repeat(np.arange(40), sizes)
+    runs = catalogue._runs(class_of)
+    assert [k for run in runs for k in run] == list(range(len(class_of)))
+    assert all(0 < len(run) <= 32 for run in runs)
+    cut = [class_of[run.start] for run in runs[1:] if np.ptp(class_of[run.start - 1 :][:2]) == 0]
+    assert (sizes[cut] > 32).all()
+
+
+def test_only_overlapping_sections_are_moved_apart():
+    places = np.random.default_rng(0).random((300, 2))
+    sections = pd.Categorical(np.arange(300) // 100)
+    moved = side_by_side(places, sections).reshape(3, 100, 2)
+    for one, other in (0, 1), (0, 2), (1, 2):
+        assert np.abs(moved[one].mean(axis=0) - moved[other].mean(axis=0)).max() > 0.9
+    assert np.ptp(moved - places.reshape(3, 100, 2), axis=1).max() < 1e-9
+    places[:, 0] += sections.codes
+    assert side_by_side(places, sections) is places
 
 
 @pytest.mark.parametrize(("size", "preset"), [(1, "standard"), (60, "paper")])
-def test_one_type_or_one_cell_makes_a_page(tmp_path, command, visit, size, preset):
+def test_one_type_or_one_cell_makes_a_page(tmp_path, visit, size, preset):
     adata = nc.datasets.simulate_cells(size, 200, 1)
     adata.obs["batch"] = np.resize([0.5, np.nan, 1.5], size)
     adata.write_h5ad(tmp_path / "one.h5ad")
-    options = "--report", "--preset", preset, "--out", tmp_path / "out"
-    done = command("cluster", tmp_path / "one.h5ad", *options)
-    assert done.returncode == 0, done.stderr
+    options = "--report", "--preset", preset, "--obs", "batch", "--out", tmp_path / "out"
+    cli("cluster", tmp_path / "one.h5ad", *options)
     page = visit(tmp_path / "out" / "report.html")
-    assert ("one cluster only" in page.content()) == (page.locator("#key button").count() == 1)
+    assert ("one type only" in page.content()) == (page.locator("#key button").count() == 1)
+    assert preset == "standard" or page.locator(".flagged").count() == 0
+    assert "NaN" not in page.locator("main").inner_html()
     choose(page, "Latent factor")
 
 
-def test_a_report_beyond_the_memory_allowed_is_refused(run, command, tmp_path):
-    options = "--report", "--memory", "0.4", "--out", tmp_path / "out"
-    done = command("cluster", run[0].parent / "counts.h5ad", *options)
-    assert done.returncode == 2
-    assert "leave out --report" in done.stderr
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--report", "--memory", "0.4"], "do without the report"),
+        (["--report", "--obs", "Donor"], "no column 'Donor'"),
+        (["--report", "--sample-key", "age"], "measurement"),
+        (["--obs", "donor"], "Add --report"),
+    ],
+)
+def test_a_report_that_cannot_be_made_is_refused_before_any_work(run, tmp_path, options, message):
+    with pytest.raises(nc.InputError, match=message):
+        cli("cluster", run[0].parent / "counts.h5ad", *options, "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
-def test_a_million_cells_of_noise_stay_under_30_megabytes(tmp_path, visit):
-    size, rng = 1_000_000, np.random.default_rng(0)
-    small = ad.AnnData(rng.poisson(rng.lognormal(3, 1, (4, 100)).repeat(50, axis=0)))
-    nc.tl.cluster(small)
-    nc.tl.nbtsne(small, n_iter=0)
-    nc.tl.latent_factors(small)
-    obs = small.obs.iloc[rng.integers(200, size=size)]
-    obs.index = [f"{barcode:016x}-1" for barcode in rng.integers(2**63, size=size)]
-    counts = rng.integers(256, size=(size, 100), dtype="u1")
-    obsm = {"X_nbtsne": rng.random((size, 2)), "X_nbfactors": rng.normal(size=(size, 1))}
-    adata = ad.AnnData(counts, obs, small.var, small.uns, obsm=obsm, varm=small.varm)
-    with select(adata) as data:
-        write_page(data, tmp_path / "report.html", "A million")
-    assert (tmp_path / "report.html").stat().st_size < 30e6
-    page = visit(tmp_path / "report.html")
-    assert 20 < page.locator("#genes option").count() < 100  # The genes filled their room.
-    choose(page, "Latent factor")
+def test_python_replaces_nothing_but_its_own_report(clustered, tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text("mine")
+    with pytest.raises(nc.InputError, match="is kept"):
+        nc.report(clustered, path, overwrite=True)
+    assert path.read_text() == "mine"
+    path.unlink()
+    nc.report(clustered, path, title="A long title. " * 1000)
+    with pytest.raises(nc.InputError, match="overwrite=True"):
+        nc.report(clustered, path)
+    nc.report(clustered, path, title="Second", overwrite=True)
+    assert "<h1>Second</h1>" in path.read_text("utf-8")
+
+
+def test_many_cells_of_noise_make_a_small_page(tmp_path, visit):
+    size, rng = 300_000, np.random.default_rng(0)
+    names = [f"{barcode:016x}-1" for barcode in rng.integers(2**63, size=size)]
+    obs = pd.DataFrame({"label": pd.Categorical(["one"] * size)}, names)
+    counts = rng.integers(8, size=(size, 30), dtype="u1")
+    adata = ad.AnnData(counts, obs, obsm={"X_nbtsne": rng.random((size, 2))})
+    nc.report(adata, tmp_path / "report.html", "label", assume_counts=True)
+    assert (tmp_path / "report.html").stat().st_size < 6e6
+    expect(visit(tmp_path / "report.html").locator("main")).to_contain_text("A random 150,000")

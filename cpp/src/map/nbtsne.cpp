@@ -14,7 +14,8 @@ namespace {
 constexpr std::int64_t sample_cells = 30000;
 constexpr std::int64_t sample_counts = 30000000;
 /// With `max_cells`: the cells laid out of each cluster, and the counts that teach the components.
-constexpr std::int64_t cells_per_group = 30;
+constexpr std::int64_t least_per_group = 30;
+constexpr std::int64_t most_per_group = 100;
 constexpr std::int64_t quick_sample_counts = 4000000;
 constexpr std::int64_t max_coordinates = 500000000;
 constexpr int quick_candidates = 2000;
@@ -127,7 +128,9 @@ CellList choose_landmarks(std::vector<std::int32_t> groups, std::int64_t max_cel
                           std::uint64_t seed) {
   if (max_cells == 0 || max_cells >= length(groups)) return sequence<std::int64_t>(length(groups));
   for (std::int32_t& group : groups) ++group;  // Cells with none are a group too.
-  return draw_groups(groups, max_cells, cells_per_group, seed);
+  const std::int64_t share =
+      max_cells / std::max(*std::max_element(groups.begin(), groups.end()), 1);
+  return draw_groups(groups, max_cells, std::clamp(share, least_per_group, most_per_group), seed);
 }
 
 /// Every cell's coordinates. Only the landmarks are in their group's mean, so only they need to be

@@ -11,7 +11,7 @@
 namespace neurocensus::embedding {
 namespace {
 
-constexpr std::int64_t num_likest = 12;
+constexpr std::int64_t num_likest = 8;
 constexpr std::int64_t cells_per_item = 512;
 /// A landmark's room on the map reaches to this many of the others.
 constexpr std::int64_t num_adjacent = 4;

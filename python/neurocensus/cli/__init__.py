@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from neurocensus.cli import cluster, demo, handover, references, tracing
+from neurocensus.cli import cluster, demo, handover, references, report, tracing
 from neurocensus.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -16,7 +16,7 @@ for _command in (demo.demo, cluster.cluster, cluster.cut):
     app.command()(_command)
 for _command in (references.train, references.assign, references.panel):
     app.command()(_command)
-for _command in (handover.name, handover.separation, handover.export):
+for _command in (handover.name, report.report, handover.separation, handover.export):
     app.command()(_command)
 app.add_typer(tracing.app, name="tracing")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from anndata import AnnData
@@ -14,11 +14,15 @@ from anndata import AnnData
 from neurocensus import defaults
 from neurocensus.cells import batch_trial, fitting, inputs, tables
 from neurocensus.cells.storage import Source
+from neurocensus.cli import lists
 from neurocensus.errors import InputError, listing
 from neurocensus.execution import ProgressCallback
 from neurocensus.io.counts import read
 from neurocensus.io.genes import matching
 from neurocensus.io.results import hidden_path, result_directory, write_csv, write_record
+
+if TYPE_CHECKING:
+    from neurocensus.reports.cells import Contents
 
 
 @dataclass
@@ -63,6 +67,16 @@ class Job:
         with self.stage("reading"):
             return read(self.counts, backed=True, **self.reading)
 
+    def contents(self, adata: AnnData, obs: Sequence[str], sample_key: Sequence[str]) -> "Contents":
+        """What the options ``--obs`` and ``--sample-key`` put in a report, once checked."""
+        from neurocensus.reports.cells import Contents
+
+        title = f"Cell types in {listing(path.absolute().name for path in self.counts)}"
+        obs, sample_key = (lists.names(list(keys), adata.obs.columns) for keys in (obs, sample_key))
+        contents = Contents(title, obs=obs, sample_key=sample_key)
+        contents.metadata(adata)
+        return contents
+
     def record(self, adata: AnnData, options: dict[str, Any]) -> dict[str, Any]:
         running = {"threads": self.threads, "memory": self.memory, "scheduler": self.scheduler}
         paths = [str(path) for path in self.counts]
@@ -80,10 +94,14 @@ def cluster(
     exclude_genes: Sequence[str] = (),
     no_batches: bool = False,
     report: bool = False,
+    obs: Sequence[str] = (),
+    sample_key: Sequence[str] = (),
 ) -> str:
     """Cluster the counts and write the results. Returns a line that sums them up."""
     if no_batches and options.batch_key is not None:
         raise InputError("Give --batch-key or --no-batches, not both.")
+    if (obs or sample_key) and not report:
+        raise InputError("--obs and --sample-key name columns for the report. Add --report.")
     names = ["cells.csv", "clusters.csv", "types.csv", "genes.csv", "pairs.csv", "states.csv"]
     names += ["model.h5"]
     names += ["report.html"] if report else []
@@ -103,6 +121,7 @@ def cluster(
             from neurocensus.tl.clustering import record
 
             check_memory(adata.n_obs, job.memory)
+            contents = job.contents(adata, obs, sample_key or ["batch"] * (files is not None))
         with job.open(adata, folder) as source:
             undecided = not no_batches and options.preset == "standard"
             if files is not None and undecided and _are_batches(job, source, adata, options.seed):
@@ -124,9 +143,9 @@ def cluster(
                 try:
                     with job.stage("reporting"):
                         record(adata, result, params)
-                        title = f"Cell types in {listing(path.name for path in job.counts)}"
-                        settings = job.threads, job.progress
-                        cells = cells.join(write_report(adata, source, folder, title, *settings))
+                        contents = replace(contents, batch_key=options.batch_key)
+                        settings = contents, mask_var, job.threads, job.progress
+                        cells = cells.join(write_report(adata, source, folder, *settings))
                 except Exception as error:  # raised again once the clustering is safe
                     failure = error
                     (folder / "report.html").unlink(missing_ok=True)

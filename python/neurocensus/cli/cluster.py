@@ -10,6 +10,7 @@ from neurocensus import defaults
 from neurocensus.cli.counts_options import Counts, with_counts_options
 from neurocensus.cli.lists import list_option, names
 from neurocensus.cli.options import BatchKeys, Memory, Out, Overwrite, Scheduler, Seed, Threads
+from neurocensus.cli.report import Obs, SampleKey
 
 
 class Preset(StrEnum):
@@ -49,6 +50,8 @@ def cluster(
     report: Annotated[
         bool, typer.Option("--report", help="Also map the cells, and write report.html.")
     ] = False,
+    obs: Obs = None,
+    sample_key: SampleKey = None,
     seed: Seed = 0,
     threads: Threads = None,
     memory: Memory = defaults.MEMORY,
@@ -65,7 +68,13 @@ def cluster(
     with progress_bar() as progress:
         job = cell_runs.Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
         summary = cell_runs.cluster(
-            job, options, exclude_genes=names(exclude_genes), no_batches=no_batches, report=report
+            job,
+            options,
+            exclude_genes=names(exclude_genes),
+            no_batches=no_batches,
+            report=report,
+            obs=obs or (),
+            sample_key=sample_key or (),
         )
     typer.echo(summary, err=True)
 

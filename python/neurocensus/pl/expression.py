@@ -65,7 +65,9 @@ def markers(
     y, x = np.indices((len(groups), len(names))).reshape(2, -1)
     areas = largest * expression.fractions[np.ix_(rows, columns)].ravel()
     shades = _relative_means(expression, rows, columns).ravel()
-    dots = ax.scatter(x, y, areas, shades, cmap="viridis_r", vmin=0, vmax=1, lw=0, rasterized=True)
+    dots = ax.scatter(
+        x, y, areas, shades, cmap=style.EXPRESSION, vmin=0, vmax=1, lw=0, rasterized=True
+    )
     ax.set(xlim=(-0.6, len(names) - 0.4), ylim=(len(groups) - 0.4, -0.6))
     style.label_ticks(ax, "x", names)
     style.label_ticks(ax, "y", groups)

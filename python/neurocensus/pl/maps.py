@@ -136,7 +136,7 @@ def _colour_values(
         hint = suggest(color, [*adata.obs, *adata.var_names])
         raise InputError(f"{color!r} is neither a column of obs nor a gene. {hint}")
     counts = pd.Series(read(color))
-    return counts.where(counts > 0), {"cmap": "viridis_r", "norm": Normalize(0, _top(counts))}
+    return counts.where(counts > 0), {"cmap": style.EXPRESSION, "norm": Normalize(0, _top(counts))}
 
 
 def _scaled_counts(adata: AnnData, layer: str | None, assume_counts: bool, gene: str) -> np.ndarray:

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from neurocensus.reports.figures import plain
@@ -15,6 +17,8 @@ from neurocensus.reports.figures import plain
 #: Points with no value.
 PALE = "#d5d9de"
 DIVERGING, SEQUENTIAL = "RdBu_r", "Blues"
+#: Expression on a white page: pale for little, and dark for much.
+EXPRESSION = ListedColormap(colormaps["Reds"](np.linspace(0.15, 1, 256)))
 
 
 def axes(ax: Axes | Figure | None, width: float = 5, height: float = 3.8) -> Axes:

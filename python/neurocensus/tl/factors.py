@@ -82,8 +82,9 @@ def latent_factors(
     with select(adata, *reading, labelled=groupby) as data:
         if genes is not None:
             sample.genes = data.find_genes(genes)
-        factors, weights, result = fit_factors(data, options, sample, groupby)
-    result["params"]["layer"] = layer
+        groups = None if groupby is None else data.labels(groupby)
+        factors, weights, result = fit_factors(data, options, sample, groups)
+    result["params"] |= {"groupby": groupby, "layer": layer}
     obsm_key, key = result_keys("nbfactors", key_added)
     adata.obsm[obsm_key], adata.varm[key], adata.uns[key] = factors, weights, result
     return adata if copy else None
@@ -93,12 +94,11 @@ def fit_factors(
     data: Selection,
     options: _core.FactorOptions,
     sample: _core.FactorSample,
-    groupby: str | None,
+    groups: pd.Categorical | None,
 ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
     """What `latent_factors` writes to ``obsm``, ``varm`` and ``uns``."""
-    groups = data.codes(None if groupby is None else data.labels(groupby))
     fit = _core.latent_factors(
-        data.source.core, groups, data.design(), options, sample, data.execution
+        data.source.core, data.codes(groups), data.design(), options, sample, data.execution
     )
     if not fit.converged:
         message = f"The factors were still changing at max_iter={options.max_iterations}."
@@ -108,7 +108,6 @@ def fit_factors(
     result = {
         "params": {
             "n_factors": options.num_factors,
-            "groupby": groupby,
             "penalty": options.penalty,
             "max_cells": sample.max_cells or None,
             "max_iter": options.max_iterations,

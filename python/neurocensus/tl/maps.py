@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from neurocensus import _core, defaults
@@ -32,14 +33,13 @@ class MapOptions:
     perplexity: float = defaults.MAP.perplexity
     groupby: str = CLUSTER
     guided: bool = True
-    batch_key: str | None = None
+    batch_key: inputs.BatchKey = None
     use_rep: str | None = None
     n_iter: int = defaults.MAP.tsne.iterations
     exaggeration: float = defaults.MAP.tsne.exaggeration
     method: str = "auto"
     random_state: int = 0
     max_cells: int | None = None
-    n_early: int = defaults.MAP.tsne.early_iterations
 
     def __post_init__(self) -> None:
         choose("preset", self.preset, _PRESETS)
@@ -59,7 +59,6 @@ class MapOptions:
         options.guided, options.perplexity = self.guided, self.perplexity
         options.max_cells = self.max_cells or 0
         space, tsne = options.space, options.tsne
-        tsne.early_iterations = self.n_early
         space.metric, tsne.repulsion = _METRICS[self.metric], _core.Repulsion[self.method]
         space.seed = tsne.seed = self.random_state
         tsne.iterations, tsne.exaggeration = self.n_iter, self.exaggeration
@@ -129,7 +128,7 @@ def nbtsne(
     method
         How repulsion is summed. ``"auto"`` is exact up to 3,000 cells.
     max_cells
-        Lay out only about this many cells, with small groups topped up to 30, and put each other
+        Lay out only about this many cells, with small groups topped up, and put each other
         cell beside the likest of them in its group. Much faster, but blind to finer detail.
     layer, mask_var, restrict_to, assume_counts, random_state, n_jobs, progress, copy
         As in `cluster`.
@@ -165,8 +164,10 @@ def map_cells(
     options: MapOptions,
     genes: str | Sequence[str] | None = None,
     init: str | np.ndarray | None = None,
+    groups: pd.Categorical | None = None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """What `nbtsne` writes to ``obsm`` and ``uns``."""
+    """What `nbtsne` writes to ``obsm`` and ``uns``. ``groups`` of the rows, with their categories
+    in leaf order, stand in for the column ``groupby``."""
     adata, settings, groupby = data.adata, options.for_core(), options.groupby
     if init is not None and not isinstance(init, str):
         if np.shape(init) != (adata.n_obs, 2):
@@ -174,9 +175,9 @@ def map_cells(
         settings.start = init
     elif init is not None:
         settings.on_circle = choose("init", init, {"tree": True, "pca": False})
-    if groupby != CLUSTER or CLUSTER in adata.obs or settings.on_circle:
+    if groups is None and (groupby != CLUSTER or CLUSTER in adata.obs or settings.on_circle):
         groups = data.labels(groupby).set_categories(leaf_order(adata, groupby))
-        settings.clusters = data.codes(groups)
+    settings.clusters = data.codes(groups)
     points = None
     if options.use_rep is None:
         _choose_genes(data, genes, groupby, settings)

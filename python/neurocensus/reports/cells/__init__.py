@@ -1,5 +1,6 @@
-"""``report.html``: the map, the tree, the verdicts and the markers of a clustering, in one file."""
+"""``report.html``: the types of any labelled cells, with their map and markers, in one file."""
 
-from neurocensus.reports.cells.page import check_memory, write_report
+from neurocensus.reports.cells.page import check_memory, report, write_report
+from neurocensus.reports.cells.subject import Contents
 
-__all__ = ["check_memory", "write_report"]
+__all__ = ["Contents", "check_memory", "report", "write_report"]

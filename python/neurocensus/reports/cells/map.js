@@ -1,166 +1,227 @@
-// Unpacks the payload, and colours the map from the controls. Names only ever become text nodes.
+// Colours the map, and the tissue beside it, from the controls.
 
-const PALE = "#dfe3e8";
-const GENE_RAMP = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"];
-const FACTOR_RAMP = ["#2b3f9e", "#7b9ff9", "#cfcfcf", "#f4987a", "#b40426"];
+const pixel = (hex) => new Uint32Array(Uint8ClampedArray.of(...channels(hex), 255).buffer)[0];
+const countOf = (level) => (level ? 2 ** ((level - 0.5) / genes.levelsPerDoubling) - 1 : 0);
 
-const byId = (id) => document.getElementById(id);
-const payload = JSON.parse(byId("payload").textContent);
-
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+function fromRows(name, rows, codes) {
+  const of = (field) => rows.map((row) => row[field]);
+  return { name, rows, codes, labels: of("label"), titles: of("title"), colours: of("colour"), sizes: of("cells") };
 }
 
-async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+for (const labelling of [clusters, flags, ...columns]) {
+  if (labelling) Object.assign(labelling, { codes: await unpackWords(labelling.codes), titles: labelling.titles ?? labelling.labels });
 }
-
-async function unpackWords(text) {
-  const bytes = await unpack(text);
-  return new Uint16Array(payload.size).map((_, i) => bytes[i] + 256 * bytes[payload.size + i]);
+for (const measure of measures) measure.codes = await unpack(measure.codes);
+const byType = fromRows("Type", types, await unpackWords(payload.typeCodes));
+const byClass = fromRows(CLASS, classes, byType.codes.map((code) => types[code].class));
+if (flags) flags.colours = flags.labels.map((label) => FLAG_COLOURS[label] ?? INK);
+if (clusters) {
+  clusters.colours = clusters.labels.map((_, k) => shade(HUES[k % HUES.length], Math.floor(k / HUES.length)));
+  for (const type of types) type.clusters.forEach(({ code }, k) => { clusters.colours[code] = shade(type.colour, k); });
 }
+const ownLabellings = [byType, classes.length > 1 && byClass, clusters].filter(Boolean);
+const labellings = [...ownLabellings, ...(flags ? [flags] : []), ...columns];
+const names = payload.names && new TextDecoder().decode(await unpack(payload.names)).split("\0");
+const isFlagged = (cell) => flags !== null && flags.codes[cell] !== MISSING;
 
-const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-const pixel = (rgb) => new Uint32Array(Uint8ClampedArray.of(...rgb, 255).buffer)[0];
-
-/** A function from a share between 0 and 1 to a pixel value. */
-function shading(stops) {
-  const table = new Uint32Array(256).map((_, level) => {
-    const place = (level / 256) * (stops.length - 1);
-    const [from, to] = stops.slice(Math.floor(place)).map(channels);
-    return pixel(from.map((value, c) => value + (place % 1) * (to[c] - value)));
-  });
-  return (share) => table[Math.round(255 * Math.min(Math.max(share, 0), 1))];
+const scatters = [];
+for (const [id, places] of [["cells", payload.map], ["tissue", payload.tissue]]) {
+  if (!places) continue;
+  const onPoint = (...where) => describe(byId(id), ...where);
+  scatters.push(new Scatter(byId(id), await unpackWords(places[0]), await unpackWords(places[1]), onPoint));
 }
-
-const rounded = (value) => String(Number(value.toPrecision(2)));
-const countOf = (level) => (level ? 2 ** ((level - 0.5) / payload.levelsPerDoubling) - 1 : 0);
-
-const { labellings, factor, genes } = payload;
-for (const labelling of labellings) labelling.codes = await unpackWords(labelling.codes);
-const factorWords = await unpackWords(factor.values);
-const factorOf = (cell) => (factorWords[cell] - 32768) * factor.step;
-const names = payload.names && new TextDecoder().decode(await unpack(payload.names)).split("\n");
-const scatter = new Scatter(byId("cells"), await unpackWords(payload.x), await unpackWords(payload.y), describe);
-let shownGene = null;
+/** `redraw` repeats the present colouring, and `describe` gives its value for a cell. */
+let shown = {};
 let requests = 0;
 
-function describe(cell, left, top) {
-  const tip = byId("tip");
+function describe(canvas, cell, left, top) {
+  const tip = canvas.parentNode.querySelector(".tip");
   tip.hidden = cell < 0;
   if (tip.hidden) return;
-  const lines = labellings.map(({ name, titles, codes }) => `${name}: ${titles[codes[cell]] ?? "none"}`);
-  if (names) lines.unshift(names[cell]);
-  lines.push(`Factor: ${rounded(factorOf(cell))}`);
-  if (shownGene) {
-    const level = shownGene.levels[cell];
-    lines.push(`${shownGene.name}: ${level ? "about " : ""}${rounded(countOf(level))}`);
-  }
-  tip.textContent = lines.join("\n");
+  const lines = labellings.filter(({ codes }) => codes[cell] !== MISSING).map(({ name, titles, codes }) => `${name}: ${titles[codes[cell]]}`);
+  tip.textContent = [names?.[cell], ...lines, shown.describe?.(cell)].filter(Boolean).join("\n");
   tip.style.left = 0; // So that it is measured unsqueezed.
-  const { clientWidth, clientHeight } = scatter.canvas;
-  tip.style.left = `${left > clientWidth / 2 ? left - tip.offsetWidth - 12 : left + 12}px`;
-  tip.style.top = `${Math.min(top + 12, clientHeight - tip.offsetHeight)}px`;
+  tip.style.left = `${left > canvas.clientWidth / 2 ? left - tip.offsetWidth - 12 : left + 12}px`;
+  tip.style.top = `${Math.min(top + 12, canvas.clientHeight - tip.offsetHeight)}px`;
 }
 
-/** Draws the cells in `colourOf(cell)`, over those for which it is 0, which are pale. */
-function paint(choice, colourOf, labelling, key, gene = null) {
+/** Where to name each group: at its cell nearest to the median of some of them. */
+function anchorsOf(labelling) {
+  const { xs, ys } = scatters[0];
+  const members = labelling.labels.map(() => []);
+  labelling.codes.forEach((code, cell) => {
+    if (xs[cell] !== MISSING && members[code]?.length < 400) members[code].push(cell);
+  });
+  return members.map((cells) => {
+    const [x, y] = [xs, ys].map((values) => Uint16Array.from(cells, (cell) => values[cell]).sort()[cells.length >> 1]);
+    const offset = (cell) => Math.hypot(xs[cell] - x, ys[cell] - y);
+    const middle = cells.reduce((best, cell) => (offset(cell) < offset(best) ? cell : best), cells[0]);
+    return [xs[middle], ys[middle]];
+  });
+}
+
+/** The names of these groups, largest first. A few have room for their genes too. */
+function labelsFor(labelling, codes) {
+  labelling.anchors ??= anchorsOf(labelling);
+  const texts = codes.length <= (panels.length > 1 ? 1 : 20) && !payload.tissue ? labelling.titles : labelling.labels;
+  return codes.toSorted((a, b) => labelling.sizes[b] - labelling.sizes[a])
+    .filter((code) => labelling.anchors[code][0] !== undefined)
+    .map((code) => [shortened(texts[code], 26), ...labelling.anchors[code]]);
+}
+
+const plainLabels = () => {
+  const labelling = view.panel.level === "classes" ? byClass : byType;
+  return labelsFor(labelling, range(view.panel.first, view.panel.end));
+};
+
+/** Draws the first `size` cells in `colourOf(cell)`. Those for which it is 0 are pale, and go
+ * beneath with the grey ones. */
+function paint(choice, colourOf, key, { labels = plainLabels(), size = payload.size, ...present }) {
   requests++;
-  shownGene = gene;
-  const pale = pixel(channels(PALE));
-  const colours = new Uint32Array(payload.size).map((_, cell) => colourOf(cell) || pale);
-  const order = new Uint32Array(payload.size);
-  let [back, front] = [0, payload.size];
-  colours.forEach((colour, cell) => { order[colour === pale ? back++ : --front] = cell; });
-  const labels = labelling.anchors.map(([code, x, y]) => [labelling.labels[code], x * WORLD, y * WORLD]);
-  scatter.scene = { colours, order, labels };
-  scatter.draw();
+  shown = present;
+  const [pale, grey] = [PALE, FLAGGED].map(pixel);
+  const colours = new Uint32Array(size).map((_, cell) => colourOf(cell) || pale);
+  const order = new Uint32Array(size);
+  let [back, front] = [0, size];
+  for (let k = 0; k < size; k++) {
+    const cell = (k * 1000003) % size; // A prime stride, so that no group hides another by its order.
+    order[colours[cell] === pale || colours[cell] === grey ? back++ : --front] = cell;
+  }
+  scatters.forEach((scatter, k) => {
+    scatter.scene = { colours, order, labels: k ? [] : labels };
+    scatter.draw();
+  });
   const { scrollTop } = byId("key");
   byId("key").replaceChildren(...key);
   byId("key").scrollTop = scrollTop;
   byId("colouring").value = choice;
-  byId("gene").value = gene?.name ?? "";
-  scatter.canvas.dataset.showing = choice;
+  byId("cells").dataset.showing = choice;
+}
+
+function entry(colour, title, size, onclick, ariaPressed = false) {
+  const parts = [swatch(colour), element("span", {}, title), element("small", {}, whole(size))];
+  return element("button", { className: "entry", title, onclick, ariaPressed }, ...parts);
 }
 
 function showLabelling(labelling, only = -1) {
-  const palette = labelling.colours.map((hex, code) => (only < 0 || code === only ? pixel(channels(hex)) : 0));
-  const key = labelling.titles.map((title, code) => {
-    const onclick = () => showLabelling(labelling, code === only ? -1 : code);
-    const swatch = element("i");
-    swatch.style.background = labelling.colours[code];
-    const size = element("small", {}, labelling.sizes[code].toLocaleString("en"));
-    return element("button", { title, onclick, ariaPressed: code === only }, swatch, element("span", {}, title), size);
+  const own = ownLabellings.includes(labelling);
+  const { panel, picked } = view;
+  const scope = (only < 0 && picked) || (panel.level === "types" ? panel : { first: 0, end: types.length });
+  const palette = labelling.colours.map((hex, code) => (only < 0 || code === only ? pixel(hex) : 0));
+  const grey = pixel(FLAGGED);
+  const present = new Set();
+  const colourOf = (cell) => {
+    const [type, code] = [byType.codes[cell], labelling.codes[cell]];
+    if (type < scope.first || type >= scope.end || !palette[code]) return 0;
+    present.add(code);
+    return own && isFlagged(cell) ? grey : palette[code];
+  };
+  byType.codes.forEach((_, cell) => colourOf(cell));
+  const listed = labelling === byType && panel.level === "types" ? range(panel.first, panel.end) : range(0, labelling.labels.length);
+  const key = listed.map((code) => {
+    const row = labelling.rows?.[code];
+    const pressed = row ? row === picked : code === only;
+    const onclick = () => (row ? pick(pressed ? null : row) : showLabelling(labelling, pressed ? -1 : code));
+    return entry(labelling.colours[code], labelling.titles[code], labelling.sizes[code], onclick, pressed);
   });
-  const named = labelling.name === "Batch" ? labellings[0] : labelling;
-  paint(labelling.name, (cell) => palette[labelling.codes[cell]], named, key);
+  if (own && flags) key.push(entry(FLAGGED, "Flagged", sum(flags.sizes), () => showLabelling(flags)));
+  const labels = own && present.size <= 150 ? labelsFor(labelling, [...present]) : undefined;
+  paint(`label ${labellings.indexOf(labelling)}`, colourOf, key, { labels, labelling, redraw: () => showLabelling(labelling) });
 }
 
-function rampKey(title, stops, ticks, note) {
+function rampKey(title, stops, ticks, note = "") {
   const bar = element("div", { className: "ramp" });
   bar.style.background = `linear-gradient(to right, ${stops})`;
   const ends = element("div", { className: "ends" }, ...ticks.map((tick) => element("span", {}, rounded(tick))));
   return [element("b", {}, title), bar, ends, element("small", {}, note)];
 }
 
-function showFactor() {
-  const shade = shading(FACTOR_RAMP);
-  const key = rampKey("Latent factor", FACTOR_RAMP, [-factor.reach, 0, factor.reach], "");
-  paint("Factor", (cell) => shade(0.5 + factorOf(cell) / factor.reach / 2), labellings[0], key);
+function showMeasure(measure) {
+  const { name, kind, table, codes } = measure;
+  const signed = kind === "state" || kind === "factor";
+  const reach = Math.max(-table[2], table[252]);
+  const [low, high] = signed ? [-reach, reach] : [table[2], table[kind === "flag" ? 254 : 252]];
+  const stops = signed ? DIVERGING_RAMP : kind === "obs" ? NUMBER_RAMP : EXPRESSION_RAMP;
+  const palette = table.map((value) => pixel(along(stops, (value - low) / (high - low || 1))));
+  paint(`measure ${measures.indexOf(measure)}`, (cell) => palette[codes[cell]], rampKey(name, stops, [low, (low + high) / 2, high]), {
+    redraw: () => showMeasure(measure),
+    describe: (cell) => codes[cell] < 255 && `${name}: about ${rounded(table[codes[cell]])}`,
+  });
 }
 
 async function showGene(gene) {
   const request = ++requests;
-  const levels = await unpack(gene.levels);
+  const levels = await unpack(genes.levels[gene]);
   if (request !== requests) return;
   const seen = levels.filter(Boolean).sort();
   const top = seen[Math.floor(0.99 * seen.length)] ?? 1;
-  const shade = shading(GENE_RAMP);
-  const note = "Counts scaled to the mean depth. Grey cells have none.";
-  const key = rampKey(gene.name, GENE_RAMP, [0, top / 2, top].map(countOf), note);
-  const colourOf = (cell) => levels[cell] && shade(levels[cell] / top);
-  paint(String(gene.position), colourOf, labellings[0], key, { name: gene.name, levels });
+  const palette = range(0, 256).map((level) => level && pixel(along(EXPRESSION_RAMP, level / top)));
+  const part = genes.size < payload.size ? ` A sample of ${whole(genes.size)} cells is drawn.` : "";
+  const key = rampKey(genes.names[gene], EXPRESSION_RAMP, [0, top / 2, top].map(countOf), `Counts scaled to the mean depth. Grey cells have none.${part}`);
+  byId("colouring").querySelector("[value=gene]").textContent = genes.names[gene];
+  paint("gene", (cell) => palette[levels[cell]], key, {
+    size: genes.size,
+    redraw: () => showGene(gene),
+    describe: (cell) => `${genes.names[gene]}: ${levels[cell] ? "about " : ""}${rounded(countOf(levels[cell]))}`,
+  });
 }
 
-function show(choice) {
-  const labelling = labellings.find(({ name }) => name === choice);
-  if (labelling) showLabelling(labelling);
-  else if (choice === "Factor") showFactor();
-  else showGene(genes.find(({ position }) => String(position) === choice));
+function showCard() {
+  const row = view.picked;
+  byId("card").hidden = !row;
+  if (!row) return;
+  const paragraph = (...parts) => element("p", {}, ...parts);
+  const stability = (value) => (value == null ? "" : `, stability ${value.toFixed(2)}`);
+  const parts = [
+    element("b", {}, swatch(row.colour), row.title),
+    paragraph(`${whole(row.cells)} cells${row.flagged ? ` (${whole(row.flagged)} flagged)` : ""}${stability(row.stability)}`),
+    paragraph(...markerLinks(row)),
+  ];
+  if (row.level === "types") {
+    if (classes.length > 1) parts.push(paragraph(`${CLASS}: `, rowLink(classes[row.class])));
+    parts.push(paragraph(...verdictsOf(row)));
+    if (row.clusters.length > 1) {
+      parts.push(paragraph("Clusters:"), ...row.clusters.map(({ code, title, cells, ...cluster }) => (
+        entry(clusters.colours[code], title + stability(cluster.stability), cells, () => showLabelling(clusters, code))
+      )));
+    }
+  }
+  byId("card").replaceChildren(...parts);
 }
 
-const listed = new Set(payload.listed);
-genes.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
 byId("colouring").append(
-  ...labellings.map(({ name }) => new Option(name)),
-  new Option("Latent factor", "Factor"),
-  element("optgroup", { label: "Genes" }, ...genes.map(({ name, position }) => (
-    element("option", { value: position, hidden: !listed.has(position) }, name)
-  ))),
+  element("optgroup", { label: "Labels" }, ...labellings.map(({ name }, k) => new Option(name, `label ${k}`))),
+  element("optgroup", { label: "Numbers" }, ...measures.map(({ name }, k) => new Option(name, `measure ${k}`))),
+  element("option", { value: "gene", hidden: true }),
 );
-byId("genes").append(...genes.map(({ name }) => new Option(name, name)));
-byId("colouring").onchange = ({ target }) => show(target.value);
-byId("gene").oninput = ({ target }) => target.setCustomValidity("");
-byId("gene").onchange = ({ target }) => {
-  const typed = target.value.trim();
-  const gene = genes.find(({ name }) => name === typed)
-    ?? genes.find(({ name }) => name.toLowerCase() === typed.toLowerCase());
-  target.setCustomValidity(gene || !typed ? "" : `This is not among the page's ${genes.length} best markers.`);
-  if (gene) showGene(gene);
-  else target.reportValidity();
+byId("colouring").onchange = ({ target }) => {
+  const [kind, k] = target.value.split(" ");
+  if (kind === "label") showLabelling(labellings[k]);
+  else showMeasure(measures[k]);
 };
-byId("closer").onclick = () => scatter.zoomBy(1.6);
-byId("farther").onclick = () => scatter.zoomBy(1 / 1.6);
-byId("reset").onclick = () => scatter.reset();
-document.addEventListener("click", ({ target }) => {
-  const { gene, cluster } = target.closest("button")?.dataset ?? {};
-  if (gene !== undefined) show(gene);
-  else if (cluster !== undefined) showLabelling(labellings[0], labellings[0].labels.indexOf(cluster));
-  else return;
-  byId("map").scrollIntoView();
-});
-show("Cluster");
+byId("closer").onclick = () => scatters.forEach((scatter) => scatter.zoomBy(1.6));
+byId("farther").onclick = () => scatters.forEach((scatter) => scatter.zoomBy(1 / 1.6));
+byId("reset").onclick = () => {
+  shown = {};
+  showPanel(panels[0]);
+  scatters.forEach((scatter) => scatter.reset());
+};
+
+let framed = panels[0];
+
+/** Another panel brings its own types into view, under their own labels. */
+function followView() {
+  const { panel } = view;
+  const natural = panel.level === "classes" ? byClass : byType;
+  if (panel !== framed) {
+    if ([byType, byClass].includes(shown.labelling)) shown = {};
+    const places = plainLabels().map(([, ...place]) => place);
+    if (natural === byType && places.length) scatters[0].enclose(places);
+    else scatters[0].reset();
+  }
+  framed = panel;
+  if (shown.redraw) shown.redraw();
+  else showLabelling(natural);
+}
+
+view.listeners.push(showCard, followView);

@@ -1,6 +1,8 @@
-"""Analyse a clustering and write its page."""
+"""Analyse labelled cells and write their page."""
 
 import math
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +10,99 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
-from neurocensus import _core, pl
 from neurocensus.cells import inputs
-from neurocensus.cells.lookup import CLUSTER, colours_of, leaf_order
-from neurocensus.cells.selection import Selection
+from neurocensus.cells.lookup import TYPE
 from neurocensus.cells.storage import Source
-from neurocensus.cells.storage.source import borrow
 from neurocensus.errors import InputError
-from neurocensus.execution import ProgressCallback, execution
-from neurocensus.pl import discreteness, expression
-from neurocensus.reports.cells.payload import map_payload
-from neurocensus.reports.figures import PAGE_WIDTH, new_figure, saved
-from neurocensus.reports.page import image_html, render
-from neurocensus.tl.expression import Expression, marker_table, measure
-from neurocensus.tl.factors import fit_factors
-from neurocensus.tl.maps import MapOptions, map_cells
+from neurocensus.execution import ProgressCallback
+from neurocensus.io.genes import names_and_ids
+from neurocensus.io.results import replacing
+from neurocensus.reports.cells import droplets
+from neurocensus.reports.cells.catalogue import Catalogue, make_up, spreads
+from neurocensus.reports.cells.hierarchy import Hierarchy, hierarchy_of
+from neurocensus.reports.cells.layout import Fitted, quick_factor, quick_map
+from neurocensus.reports.cells.payload import Packer, side_by_side
+from neurocensus.reports.cells.subject import Contents, Subject
+from neurocensus.reports.cells.verdicts import verdicts
+from neurocensus.reports.page import render
 
-_MARKERS = 6
-_HISTOGRAMS = 6
-_TRAINING_CELLS = 2000
-_FITTED_COUNTS = 30_000_000
-_FIXED_BYTES, _BYTES_PER_CELL = 1.5e9, 2500
+_HERE = Path(__file__).parent
+_SCRIPTS = "data.js", "canvas.js", "map.js", "charts.js", "sections.js"
+_FIXED_BYTES, _BYTES_PER_CELL = 1.5e9, 1500
+_LISTED_GENES = 12
+#: Columns with more labels than this get no rows of their own in the charts.
+_MOST_CHARTED_LABELS = 100
+_MARK = b'<meta name="generator" content="neurocensus cell report">'
+
+
+def report(
+    adata: AnnData,
+    path: str | os.PathLike[str],
+    groupby: str = TYPE,
+    *,
+    obs: str | Sequence[str] = (),
+    sample_key: str | Sequence[str] | None = None,
+    batch_key: inputs.BatchKey = None,
+    basis: str | None = None,
+    title: str = "Cell types",
+    layer: str | None = None,
+    mask_var: inputs.Mask = None,
+    assume_counts: bool = False,
+    n_jobs: int | None = None,
+    progress: ProgressCallback | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write the HTML report on any labels: the clustering's, curated ones, or another program's.
+
+    The page holds the cells' names, their places in any tissue, and of ``obs`` only what `cluster`
+    wrote and what is named here. ``adata`` is not changed.
+
+    Parameters
+    ----------
+    groupby
+        Column of ``obs`` with the types. Cells with no label are left out.
+    obs
+        Columns to colour the map by and to chart for each type: labels or numbers.
+    sample_key
+        A column, or several that together make a sample, for the make-up of each type.
+    batch_key
+        As in `cluster`, whose own is the default.
+    basis
+        A map in ``obsm``, such as ``"umap"``. By default ``X_nbtsne``, or a quick new one.
+    overwrite
+        Replace an earlier report. No other file is ever replaced.
+    layer, mask_var, assume_counts, n_jobs, progress
+        As in `cluster`.
+    """
+    target = Path(path).expanduser().resolve()
+    _check_target(target, overwrite)
+    if batch_key is None:
+        batch_key = adata.uns.get("prommt", {}).get("params", {}).get("batch_key")
+    if batch_key is not None and not isinstance(batch_key, str):
+        batch_key = list(batch_key)
+    named = [obs] if isinstance(obs, str) else obs
+    contents = Contents(title, groupby, named, sample_key, batch_key, basis)
+    with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
+        page, _ = _make(Subject(adata, source, contents, mask_var, n_jobs, progress))
+    _check_target(target, overwrite)
+    with replacing(target) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def _check_target(path: Path, overwrite: bool) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'report.html'}.")
+    if path.exists():
+        with path.open("rb") as file:
+            if _MARK not in file.read(1_000_000):
+                raise InputError(
+                    f"{path} is not a report on cells, and is kept. Name another file."
+                )
+        if not overwrite:
+            raise InputError(f"{path} exists. Name another file, or pass overwrite=True.")
 
 
 def check_memory(num_cells: int, gigabytes: float) -> None:
@@ -39,7 +111,7 @@ def check_memory(num_cells: int, gigabytes: float) -> None:
     if needed > gigabytes:
         raise InputError(
             f"The report on {num_cells:,} cells needs up to {math.ceil(needed)} GB. "
-            "Raise --memory, or leave out --report."
+            "Raise --memory, or do without the report."
         )
 
 
@@ -47,150 +119,133 @@ def write_report(
     adata: AnnData,
     source: Source,
     folder: Path,
-    title: str,
+    contents: Contents,
+    mask_var: inputs.Mask = None,
     n_jobs: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> pd.DataFrame:
-    """Write ``report.html`` for an AnnData that holds a clustering, and whose counts are
-    ``source``. Adds the map and the latent factor to it, and returns each cell's ``x``, ``y`` and
-    ``factor``."""
-    params = adata.uns["prommt"]["params"]
-    assigned = adata.obs[CLUSTER].notna().to_numpy()
-    data = Selection(adata, source, inputs.gene_mask(adata), assigned, n_jobs, progress)
-    batch_key, seed = params.get("batch_key"), params["seed"]
-    if batch_key is not None:
-        adata.obs[batch_key] = inputs.groups(adata, batch_key)  # Numbers too are labels here.
-    # The article's divergence has no place for batches.
-    preset = params["preset"] if batch_key is None else "standard"
-    options = MapOptions(preset, batch_key=batch_key, random_state=seed)
-    adata.obsm["X_nbtsne"], adata.uns["nbtsne"] = map_cells(data, options)
-    fitting, sample = _core.FactorOptions(), _core.FactorSample()
-    fitting.seed, sample.max_counts = seed, _FITTED_COUNTS
-    fit = fit_factors(data, fitting, sample, batch_key)
-    adata.obsm["X_nbfactors"], adata.varm["nbfactors"], adata.uns["nbfactors"] = fit
-    write_page(data, folder / "report.html", title)
-    columns = np.column_stack([adata.obsm["X_nbtsne"], adata.obsm["X_nbfactors"]]).astype(float)
+    """Write ``report.html``, and return each cell's ``x``, ``y`` and ``factor``."""
+    subject = Subject(adata, source, contents, mask_var, n_jobs, progress)
+    page, values = _make(subject)
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    columns = subject.data.for_all_cells(values.astype(float))
     return pd.DataFrame(columns.round(4), columns=["x", "y", "factor"])
 
 
-def write_page(data: Selection, path: Path, title: str) -> None:
-    """The page, from the clustering, map and factor in ``data.adata``."""
-    adata = data.adata
-    measured = measure(data, CLUSTER)
-    markers = marker_table(measured, _MARKERS)
-    ranked = measured.genes[measured.ranking()[:, :_MARKERS]]
-    markers["position"] = ranked.ravel()
-    if len(measured.groups) > 1:
-        markers = markers[markers["effect"] > 0]
-    weights = adata.varm["nbfactors"][:, 0]
-    by_weight = np.argsort(weights, kind="stable")
-    rising = [gene for gene in by_weight[::-1][:_MARKERS] if weights[gene] > 0]
-    falling = [gene for gene in by_weight[:_MARKERS] if weights[gene] < 0]
-    listed = np.r_[ranked[:, 0], _in_names(adata), rising, falling, ranked.T.ravel()].astype(int)
-    others = measured.genes[np.argsort(-measured.effects.max(axis=0), kind="stable")]
-    payload = map_payload(data, pd.unique(np.r_[listed, others]), set(listed))
-
+def _make(subject: Subject) -> tuple[str, np.ndarray]:
+    """The page, and each row's place and factor."""
+    hierarchy = hierarchy_of(subject)
+    places, factor = quick_map(subject, hierarchy), quick_factor(subject)
+    payload = _payload(subject, hierarchy, places, factor)
     page = render(
-        Path(__file__).parent / "cells.html",
-        title=title,
-        num_cells=adata.n_obs,
-        num_assigned=len(data),
-        median_counts=float(np.median(data.totals)),
-        clustering=adata.uns["prommt"],
-        num_selected=int(adata.var["prommt_selected"].sum()),
-        map=adata.uns["nbtsne"],
-        factor=adata.uns["nbfactors"],
-        gene_names=adata.var_names,
-        rising=rising,
-        falling=falling,
+        _HERE / "cells.html",
+        script=Markup("\n".join((_HERE / name).read_text("utf-8") for name in _SCRIPTS)),
+        title=subject.contents.title,
+        contents=subject.contents,
+        num_barcodes=subject.adata.n_obs,
+        num_cells=len(subject.data),
+        num_clusters=0 if subject.clusters is None else len(subject.clusters.categories),
+        median_counts=float(np.median(subject.data.totals)),
+        flags=droplets.flag_counts(subject),
+        params=subject.clustering.get("params", {}),
+        map=places.method,
+        factor=factor.method,
         payload=payload,
-        on_map={gene["position"] for gene in payload["genes"]},
-        clusters=_cluster_rows(adata, markers),
-        figures=_figures(data, measured),
     )
-    path.write_text(page, encoding="utf-8")
+    return page, np.c_[places.values, factor.values]
 
 
-def _in_names(adata: AnnData) -> np.ndarray:
-    """The genes after which clusters are named. A gene's own name may hold dots."""
-    joined = "".join(f".{name.split(' (')[0]}." for name in adata.uns["prommt"]["clusters"]["name"])
-    selected = np.flatnonzero(adata.var["prommt_selected"])
-    return selected[[f".{gene}." in joined for gene in adata.var_names[selected]]]
+def _payload(
+    subject: Subject, hierarchy: Hierarchy, places: Fitted, factor: Fitted
+) -> dict[str, Any]:
+    catalogue, packer = Catalogue(subject, hierarchy), Packer(subject)
+    cells, levels = subject.data.cells, [hierarchy.types, hierarchy.classes]
+    named = {name: values[cells] for name, values in subject.metadata.items()}
+    labelled = {name: v for name, v in named.items() if isinstance(v, pd.Categorical)}
+    charted = {k: v for k, v in labelled.items() if len(v.categories) <= _MOST_CHARTED_LABELS}
 
+    def labelling(name: str, labels: pd.Categorical) -> dict[str, Any]:
+        return {
+            "name": name,
+            "labels": list(labels.categories),
+            "sizes": labels.value_counts().tolist(),
+            "codes": packer.labels(labels),
+        }
 
-def _cluster_rows(adata: AnnData, markers: pd.DataFrame) -> list[dict[str, Any]]:
-    """For each cluster: its row of the clustering's table, its neighbours and its markers."""
-    table, pairs = (adata.uns["prommt"][name] for name in ("clusters", "pairs"))
-    swapped = pairs.rename(columns={"first": "second", "second": "first"})
-    both = pd.concat([pairs, swapped]).sort_values("d_prime", kind="stable")
-    rows = {row["cluster"]: row for row in table.to_dict("records")}
-    colours = colours_of(adata, CLUSTER)
-    for cluster, row in rows.items():
-        own = both[both["first"] == cluster]
-        row["colour"] = colours[cluster]
-        row["nearest"] = own.iloc[0].to_dict() if len(own) else None
-        row["joined"] = list(own["second"][own["verdict"] != discreteness.DISCRETE])
-        row["markers"] = markers[markers["group"] == cluster].to_dict("records")
-    return [rows[cluster] for cluster in leaf_order(adata, CLUSTER)]
+    def column(name: str, labels: pd.Categorical) -> dict[str, Any]:
+        by_type, by_class = (make_up(level, labels, subject.sound) for level in levels)
+        return labelling(name, labels) | {"types": by_type, "classes": by_class}
 
+    def measure(kind: str, name: str, values: np.ndarray, **more: Any) -> dict[str, Any]:
+        by_type, by_class, *others = spreads(values, [*levels, *charted.values()])
+        by_column = list(zip(charted, others, strict=True))
+        spread = {"types": by_type, "classes": by_class, "columns": by_column}
+        return {"kind": kind, "name": name, **spread, **packer.numbers(values), **more}
 
-def _figures(data: Selection, measured: Expression) -> dict[str, Markup]:
-    adata = data.adata
-    figures = {name: new_figure(PAGE_WIDTH, 4) for name in ("tree", "factor")}
-    columns = expression.best_columns(adata, CLUSTER, measured)
-    expression.draw_tree(adata, CLUSTER, measured, columns, figures["tree"])
-    pl.factor(adata, ax=figures["factor"])
-    pairs = adata.uns["prommt"]["pairs"]
-    if len(pairs):
-        figures["matrix"] = new_figure(PAGE_WIDTH, 4)
-        pl.separation_matrix(adata, ax=figures["matrix"])
-        figures["histograms"] = _histograms(data, pairs)
-    descriptions = {
-        "tree": "The tree of the clusters beside a heat map of their markers",
-        "factor": "The latent factor in each cluster",
-        "matrix": "d prime for neighbouring clusters",
-        "histograms": "Held-out scores for the pairs of clusters that are hardest to judge",
-    }
+    measures = [measure("quality", *item) for item in subject.quality().items()]
+    if (
+        droplets.flag_counts(subject)
+        and (scores := subject.own_numbers("doublet_score")) is not None
+    ):
+        measures.append(measure("flag", "Doublet score", scores[cells]))
+    measures += [measure("obs", name, v) for name, v in named.items() if name not in labelled]
+    for name, scores, weights in _states(subject):
+        measures.append(measure("state", name, scores[cells], **_extremes(weights)))
+    assert factor.method is not None
+    extremes = _extremes(factor.method["weights"])
+    measures.append(measure("factor", "Latent factor", factor.values, **extremes))
+
+    listed = [gene for m in measures for side in ("rising", "falling") for gene in m.get(side, [])]
+    dotted = [gene for panel in catalogue.panels for gene in panel["genes"]]
+    first = catalogue.genes[: 2 * len(catalogue.types)]
+    genes = packer.genes(np.r_[listed, first, dotted, catalogue.genes].astype(int))
+    marking = [m[0] for row in catalogue.types + catalogue.classes for m in row.get("markers", [])]
+    shown = sorted({*listed, *dotted, *marking, *genes["levels"]})
+    genes["names"] = dict(zip(shown, map(str, subject.adata.var_names[shown]), strict=True))
+
+    clusters = flags = tissue = None
+    if subject.clusters is not None:
+        clusters = labelling("Cluster", subject.clusters) | {"titles": catalogue.cluster_titles}
+    if subject.flags is not None and not subject.sound.all():
+        flags = labelling("Flag", subject.flags[cells].remove_unused_categories())
+    if (tissue := subject.tissue) is not None and (sections := subject.sections()) is not None:
+        tissue = side_by_side(tissue, sections)
     return {
-        name: image_html(
-            saved(figure, "svg"), descriptions[name], "svg", round(96 * figure.get_figwidth())
-        )
-        for name, figure in figures.items()
+        "size": len(packer),
+        "names": packer.names(),
+        "map": packer.places(places.values),
+        "tissue": None if tissue is None else packer.places(tissue),
+        "inherited": hierarchy.inherited,
+        "types": catalogue.types,
+        "typeCodes": packer.labels(hierarchy.types),
+        "classes": catalogue.classes,
+        "joins": hierarchy.joins,
+        "panels": catalogue.panels,
+        "clusters": clusters,
+        "flags": flags,
+        "columns": [column(*item) for item in labelled.items()],
+        "measures": measures,
+        "genes": genes,
+        "ranks": droplets.rank_curves(subject),
+        **verdicts(subject, hierarchy),
     }
 
 
-def _histograms(data: Selection, pairs: pd.DataFrame) -> Figure:
-    """The pairs nearest the line: the closest discrete ones, and the most distant of the rest."""
-    pairs = pairs.sort_values("d_prime", kind="stable")
-    discrete = pairs["verdict"] == discreteness.DISCRETE
-    joined = pairs[~discrete].tail(max(_HISTOGRAMS // 2, _HISTOGRAMS - discrete.sum()))
-    chosen = pd.concat([joined, pairs[discrete]]).head(_HISTOGRAMS)
-    columns = min(len(chosen), 3)
-    rows = math.ceil(len(chosen) / columns)
-    figure = new_figure(PAGE_WIDTH * columns / 3, 2.7 * rows)
-    sizes = data.adata.obs[CLUSTER].value_counts()
-    for place, (_, pair) in enumerate(chosen.iterrows(), 1):
-        sides = _scores(data, [pair["first"], pair["second"]])
-        discreteness.draw_pair(pair, sides, sizes, figure.add_subplot(rows, columns, place))
-    return figure
+def _states(subject: Subject) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    """Each state's name, its score for every barcode, and its weight for every gene."""
+    table, found = subject.clustering.get("states"), []
+    symbols = pd.Index(names_and_ids(subject.adata.var)[0])
+    for state, genes in [] if table is None else table.groupby("state"):
+        if (scores := subject.own_numbers(f"state_{state}")) is not None:
+            weights = genes.groupby(genes["gene"].astype(str))["weight"].first()
+            weights = weights.reindex(symbols, fill_value=0).to_numpy() * ~symbols.duplicated()
+            found.append((f"State {state}", scores, weights))
+    return found
 
 
-def _scores(data: Selection, pair: list[str]) -> list[np.ndarray]:
-    """Held-out scores, from a sample of two clusters."""
-    params = data.adata.uns["prommt"]["params"]
-    codes = data.labels(CLUSTER).set_categories(pair).codes
-    rows = data.sample(1, params["seed"], codes, _TRAINING_CELLS)
-    rows = rows[codes[rows] >= 0]
-    batches = inputs.batches(data.adata, params.get("batch_key"))
-    if batches is not None:
-        batches = batches[data.cells[rows]].remove_unused_categories()
-    (found,) = _core.separation(
-        _core.Source.memory(borrow(data.read(rows))),
-        codes[rows],
-        inputs.design(None, None, batches),
-        1,
-        _TRAINING_CELLS,
-        params["seed"],
-        execution(data.execution.num_threads),
-    )
-    return [found["first_scores"], found["second_scores"]]
+def _extremes(weights: np.ndarray) -> dict[str, list[int]]:
+    order = np.argsort(weights, kind="stable")
+    return {
+        "rising": [int(gene) for gene in order[::-1][:_LISTED_GENES] if weights[gene] > 0],
+        "falling": [int(gene) for gene in order[:_LISTED_GENES] if weights[gene] < 0],
+    }

@@ -2,103 +2,103 @@
 
 import base64
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_hex
+import pandas as pd
 
-from neurocensus.cells.lookup import (
-    CLUSTER,
-    TYPE,
-    colours_of,
-    label_places,
-    labels_of,
-    titles_of,
-)
-from neurocensus.cells.selection import Selection
+from neurocensus.reports.cells.subject import Subject
 
-_MAX_CELLS = 250_000
-_CELLS_PER_CLUSTER = 200
+_MAX_CELLS = 150_000
 _MAX_GENES = 3000
-_MAX_GENE_VALUES = 150_000_000
-_MAX_GENE_BYTES = 12_000_000
-_MAX_NAME_BYTES = 4_000_000
-_MAX_BATCHES = 5000
+_MAX_GENE_VALUES = 40_000_000
+_MAX_GENE_BYTES = 10_000_000
+_MAX_NAME_BYTES = 3_000_000
 #: A gene's scaled count x is stored as this many times log2(1 + x), rounded up.
 _LEVELS_PER_DOUBLING = 4
+#: The 16-bit value of a missing label or place.
+_MISSING = 65535
 
 
-def map_payload(data: Selection, genes: np.ndarray, listed: set[int]) -> dict[str, Any]:
-    """The cells to draw, their labels and factor, and as many of ``genes`` as there is room for.
-    The menu offers those that are ``listed``; the rest are found by typing."""
-    adata = data.adata
-    rows = data.sample(_MAX_CELLS, 0, data.labels(CLUSTER).codes, _CELLS_PER_CLUSTER)
-    order = np.random.default_rng(0).permutation(len(rows))  # No cluster hides another.
-    cells = data.cells[rows[order]]
-    places = adata.obsm["X_nbtsne"][cells].astype(float)
-    places -= (places.min(axis=0) + places.max(axis=0)) / 2
-    places = 0.5 + places / max(2 * np.abs(places).max(), 1e-9)
+class Packer:
+    """Packs values by row for the cells that are drawn. Those of the sample come first, since
+    genes are known for them alone."""
 
-    keys = {"Cluster": CLUSTER, "Type": TYPE}
-    batch_key = adata.uns["prommt"]["params"].get("batch_key")
-    if batch_key is not None and 1 < adata.obs[batch_key].nunique() <= _MAX_BATCHES:
-        keys["Batch"] = batch_key
-    factor = adata.obsm["X_nbfactors"][cells, 0]
-    reach = float(np.quantile(np.abs(factor), 0.99)) or 1.0
-    extreme = float(np.abs(factor).max()) or 1.0
-    names = _pack("\n".join(" ".join(n.split()) for n in adata.obs_names[cells]).encode(), True)
-    return {
-        "size": len(cells),
-        "x": _pack_words(places[:, 0] * 65535),
-        "y": _pack_words(places[:, 1] * 65535),
-        "names": names if len(names) <= _MAX_NAME_BYTES else None,
-        "labellings": [_labelling(data, name, key, cells, places) for name, key in keys.items()],
-        "factor": {
-            "values": _pack_words(32768 + 2000 * factor / extreme),
-            "step": extreme / 2000,
-            "reach": reach,
-        },
-        "levelsPerDoubling": _LEVELS_PER_DOUBLING,
-        "genes": _genes(data, rows, order, genes[: min(_MAX_GENES, _MAX_GENE_VALUES // len(rows))]),
-        "listed": sorted(map(int, listed)),
-    }
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        first = subject.sample_rows
+        others = np.delete(np.arange(len(subject.data)), first)
+        count = int(np.clip(_MAX_CELLS - len(first), 0, len(others)))
+        chosen = np.random.default_rng(subject.seed).choice(others, count, replace=False)
+        self._rows = np.r_[first, np.sort(chosen)]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def places(self, places: np.ndarray) -> list[str]:
+        """x and y, centred in a square."""
+        places = places[self._rows].astype(float)
+        known = np.isfinite(places).all(axis=1)
+        if known.any():
+            places -= (places[known].min(axis=0) + places[known].max(axis=0)) / 2
+            places = 0.5 + places / max(2 * np.abs(places[known]).max(), 1e-9)
+        return [_pack_words(np.where(known, axis * (_MISSING - 1), _MISSING)) for axis in places.T]
+
+    def labels(self, labels: pd.Categorical) -> str:
+        return _pack_words(labels.codes[self._rows].astype(int) % (_MISSING + 1))
+
+    def numbers(self, values: np.ndarray) -> dict[str, Any]:
+        """Bytes that index a table of quantiles, which suits any scale. The last means missing."""
+        values = values[self._rows]
+        known = np.sort(values[np.isfinite(values)]) if np.isfinite(values).any() else np.zeros(1)
+        table = known[np.linspace(0, len(known) - 1, 255).round().astype(int)].astype(float)
+        codes = np.searchsorted((table[1:] + table[:-1]) / 2, values)
+        codes = np.where(np.isfinite(values), codes, 255).astype("u1")
+        return {"codes": _pack(codes.tobytes()), "table": [float(f"{v:.4g}") for v in table]}
+
+    def names(self) -> str | None:
+        names = self._subject.adata.obs_names[self._subject.data.cells[self._rows]]
+        text = _pack("\0".join(map(str, names.tolist())).encode(), zlib.Z_DEFAULT_STRATEGY)
+        return text if len(text) <= _MAX_NAME_BYTES else None
+
+    def genes(self, genes: np.ndarray) -> dict[str, Any]:
+        """As many of these positions in ``var`` as there is room for."""
+        sample = self._subject.sample
+        genes = pd.unique(genes)[: min(_MAX_GENES, _MAX_GENE_VALUES // len(sample))]
+        levels = np.empty((len(genes), len(sample)), "u1")
+
+        def fill(first: int) -> None:
+            rows = np.arange(first, min(first + 512, len(sample)))
+            counts = sample.read(rows, genes)
+            scales = np.repeat(1 / sample.depths[rows].astype("f4"), np.diff(counts.indptr))
+            found = _LEVELS_PER_DOUBLING * np.log2(1 + counts.data * scales)
+            counts.data = np.ceil(found).astype("u1")
+            levels[:, first : first + len(rows)] = counts.toarray().T
+
+        with ThreadPoolExecutor(sample.execution.num_threads or None) as pool:
+            list(pool.map(fill, range(0, len(sample), 512)))
+            parts = np.array_split(levels, 32)
+            texts = [t for part in pool.map(lambda p: list(map(_pack, p)), parts) for t in part]
+        fitting = np.cumsum([len(text) for text in texts]) <= _MAX_GENE_BYTES
+        return {
+            "size": len(sample),
+            "levelsPerDoubling": _LEVELS_PER_DOUBLING,
+            "levels": dict(zip(genes[fitting].tolist(), texts, strict=False)),
+        }
 
 
-def _labelling(
-    data: Selection, name: str, key: str, cells: np.ndarray, places: np.ndarray
-) -> dict[str, Any]:
-    groups = labels_of(data.adata, key)
-    anchors = label_places(places, groups[cells])
-    return {
-        "name": name,
-        "labels": list(groups.categories),
-        "titles": list(titles_of(data.adata, key)),
-        "colours": [to_hex(colour) for colour in colours_of(data.adata, key).values()],
-        "sizes": groups.value_counts().tolist(),
-        "anchors": [
-            [int(groups.categories.get_loc(group)), round(x, 5), round(y, 5)]
-            for group, x, y in anchors.itertuples()
-        ],
-        "codes": _pack_words(groups.codes[cells].astype(int) % 65536),
-    }
-
-
-def _genes(
-    data: Selection, rows: np.ndarray, order: np.ndarray, genes: np.ndarray
-) -> list[dict[str, Any]]:
-    levels = np.empty((len(genes), len(rows)), "u1")
-    for block, counts in data.blocks(rows, genes, "Packing the report"):
-        scaled = counts.data / np.repeat(data.depths[block], np.diff(counts.indptr))
-        counts.data = np.ceil(_LEVELS_PER_DOUBLING * np.log2(1 + scaled)).astype("u1")
-        first = np.searchsorted(rows, block[0])
-        levels[:, first : first + len(block)] = counts.toarray().T
-    packed, room = [], _MAX_GENE_BYTES
-    for gene, values in zip(genes, levels, strict=True):
-        text = _pack(values[order].tobytes())
-        if (room := room - len(text)) < 0:
-            break
-        packed.append({"position": int(gene), "name": data.adata.var_names[gene], "levels": text})
-    return packed
+def side_by_side(places: np.ndarray, sections: pd.Categorical) -> np.ndarray:
+    """Sections that each have their own coordinates would overlap, so they are put in a grid."""
+    by_section = pd.DataFrame(places).groupby(sections.codes)
+    low, high = by_section.min(), by_section.max()
+    whole = (high.max() - low.min()).prod()
+    if not (high - low).prod(axis=1).sum() > 1.2 * whole:
+        return places
+    pitch = 1.08 * (high - low).max().to_numpy()
+    across = max(1, round((len(low) * pitch[1] / pitch[0]) ** 0.5))
+    slots = low.index.get_indexer(sections.codes)
+    return places - low.to_numpy()[slots] + pitch * np.c_[slots % across, -(slots // across)]
 
 
 def _pack_words(values: np.ndarray) -> str:
@@ -106,7 +106,7 @@ def _pack_words(values: np.ndarray) -> str:
     return _pack(np.round(values).astype("<u2").view("u1").reshape(-1, 2).T.tobytes())
 
 
-def _pack(content: bytes, repetitive: bool = False) -> str:
+def _pack(content: Any, strategy: int = zlib.Z_RLE) -> str:
     """Deflate and base 64. Noise holds no long repeats, and seeking them is slow."""
-    packer = zlib.compressobj(strategy=zlib.Z_DEFAULT_STRATEGY if repetitive else zlib.Z_RLE)
+    packer = zlib.compressobj(1, strategy=strategy)
     return base64.b64encode(packer.compress(content) + packer.flush()).decode("ascii")

@@ -1,0 +1,64 @@
+"""The ``report`` command: from labelled counts to a folder with the page."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from neurocensus.cells.model import CellModel
+from neurocensus.cli.cell_runs import Job
+from neurocensus.cli.labelling import Labelling
+from neurocensus.io import limits
+from neurocensus.io.genes import matching
+from neurocensus.io.results import RECORD, result_directory, write_record
+from neurocensus.reports import cells as page
+
+_TABLES = "clusters", "types", "pairs", "states"
+_TEXT = "cluster", "type", "first", "second", "gene"
+
+
+def report(
+    job: Job,
+    labelling: Labelling,
+    obs: Sequence[str],
+    sample_key: Sequence[str],
+    batch_key: str | None,
+) -> str:
+    """Write report.html. Returns a line that says where."""
+    names = ["report.html"]
+    with result_directory(job.out, "report", overwrite=job.overwrite, names=names) as folder:
+        cells = labelling.read(job)
+        adata = cells.adata
+        page.check_memory(adata.n_obs, job.memory)
+        params = {}
+        if labelling.result is not None and labelling.result.is_dir():
+            adata.uns["prommt"] = _read_clustering(labelling.result)
+            params = adata.uns["prommt"].get("params", {})
+        excluded = params.get("exclude_genes")
+        mask_var = ~matching(adata.var, excluded) if excluded else None
+        batch_key = batch_key or params.get("batch_key") or cells.batch_key
+        contents = job.contents(adata, obs, sample_key)
+        contents = replace(contents, groupby=cells.groupby, batch_key=batch_key)
+        with job.open(adata, folder) as source, job.stage("reporting"):
+            page.write_report(adata, source, folder, contents, mask_var, job.threads, job.progress)
+        chosen = {"obs": obs, "sample_key": sample_key, "batch_key": batch_key}
+        write_record(folder, job.record(adata, asdict(labelling) | chosen))
+    return f"The report is {job.out / 'report.html'}."
+
+
+def _read_clustering(folder: Path) -> dict[str, Any]:
+    """What ``nc.tl.cluster`` keeps in ``uns``. A folder that lacks any of it gives labels alone."""
+    tables = {name: folder / f"{name}.csv" for name in _TABLES}
+    if not all(path.is_file() for path in [*tables.values(), folder / "model.h5"]):
+        return {}
+    found = {"linkage": CellModel.load(folder / "model.h5").linkage}
+    with limits.reading(folder / RECORD):
+        found["params"] = json.loads((folder / RECORD).read_bytes())["options"]
+    for name, path in tables.items():
+        with limits.reading(path):
+            texts = dict.fromkeys(_TEXT, str)
+            found[name] = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values="")
+    return found
