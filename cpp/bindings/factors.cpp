@@ -18,6 +18,7 @@ void bind_factors(py::module_& module) {
   sample.def(py::init<>())
       .def_readwrite("max_cells", &FactorSample::max_cells)
       .def_readwrite("max_counts", &FactorSample::max_counts);
+  def_array(sample, "totals", &FactorSample::totals);
   def_array(sample, "genes", &FactorSample::genes);
   py::class_<LatentFactors>(module, "LatentFactors")
       .def(py::init([](const CellBlock& cells, const FactorOptions& options,

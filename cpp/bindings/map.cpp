@@ -150,6 +150,7 @@ void bind_driver(py::module_& module) {
   def_array(options, "genes", &NbtsneOptions::genes);
   def_array(options, "selected_genes", &NbtsneOptions::selected_genes);
   def_array(options, "clusters", &NbtsneOptions::clusters);
+  def_array(options, "totals", &NbtsneOptions::totals);
   def_array(options, "start", &NbtsneOptions::start);
   module.def(
       "nbtsne",

@@ -202,6 +202,8 @@ struct NbtsneOptions {
   /// Lay out only about this many cells, with small clusters topped up, and put each other cell
   /// beside the likest of them in its cluster. Much faster, but blind to finer detail. 0 means all.
   std::int64_t max_cells = 0;
+  /// Each cell's total over the design's genes, if known. It spares a pass over the counts.
+  std::vector<float> totals;
   /// An `automatic` number of components is 50, or 20 beside guided axes.
   SpaceOptions space{Metric::negative_binomial, automatic};
   TsneOptions tsne;

@@ -50,6 +50,8 @@ struct FactorSample {
   std::vector<std::int32_t> genes;
   std::int64_t max_cells = 20000;  ///< Small groups are topped up beyond it. 0 means all.
   std::int64_t max_counts = 0;     ///< Fewer cells are taken if they have more non-zeros than this.
+  /// Each cell's total over the design's genes, if known. It spares a pass over the counts.
+  std::vector<float> totals;
 };
 
 /// Fits the weights to a sample, and scores the other cells with them. `groups` may be empty; see

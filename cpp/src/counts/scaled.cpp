@@ -46,21 +46,32 @@ GroupSums ScaledCells::sums(const Pass::Kind& kind, Arrays tables, const Runner&
 ScaledCells scaled_cells(const CountSource& counts, const Design& design,
                          const std::vector<std::int32_t>& groups, const Runner& runner,
                          const std::vector<float>& depth_weights) {
+  const Dataset data = open_dataset(
+      counts, design, depth_weights.empty() ? gene_weights(counts, design) : depth_weights, runner);
+  return scaled_by_totals(counts, design, groups, data.cells.depths, runner);
+}
+
+ScaledCells scaled_by_totals(const CountSource& counts, const Design& design,
+                             const std::vector<std::int32_t>& groups,
+                             const std::vector<float>& totals, const Runner& runner) {
+  const auto known =
+      totals.empty() ? counts.depths(gene_weights(counts, design), runner.nested()) : totals;
+  require(length(known) == counts.num_cells(), "There must be one total for each cell.");
   if (!groups.empty()) count_groups(groups, counts.num_cells(), "group");
-  const auto mask = gene_weights(counts, design);
-  const Dataset data =
-      open_dataset(counts, design, depth_weights.empty() ? mask : depth_weights, runner);
-  const auto totals = pick(data.cells.depths, data.used);
-  const double mean =
-      std::accumulate(totals.begin(), totals.end(), 0.0) / static_cast<double>(totals.size());
-  const CellList genes = with_counts(mask);
-  ScaledCells cells{
-      &counts,
-      data.used,
-      {},
-      groups.empty() ? std::vector<std::int32_t>(totals.size()) : pick(groups, data.used),
-      {genes.begin(), genes.end()}};
-  for (const float total : totals) cells.depths.push_back(total / mean);
+  if (!design.batches.empty()) count_groups(design.batches, counts.num_cells(), "batch");
+  const CellList genes = with_counts(gene_weights(counts, design));
+  ScaledCells cells{&counts, {}, {}, {}, {genes.begin(), genes.end()}};
+  for (const std::int64_t cell : chosen_cells(counts, design)) {
+    if (!(known[cell] > 0)) continue;
+    require(design.batches.empty() || design.batches[cell] >= 0, "Every cell needs a batch.");
+    cells.cells.push_back(cell);
+    cells.depths.push_back(known[cell]);
+    cells.groups.push_back(groups.empty() ? 0 : groups[cell]);
+  }
+  require(cells.size() > 0, "None of the chosen cells has a count of any of the chosen genes.");
+  const double mean = std::accumulate(cells.depths.begin(), cells.depths.end(), 0.0) /
+                      static_cast<double>(cells.size());
+  for (double& depth : cells.depths) depth /= mean;
   return cells;
 }
 

@@ -64,6 +64,11 @@ struct ScaledCells {
                                        const Runner& runner,
                                        const std::vector<float>& depth_weights = {});
 
+/// The same for plain totals, which spare a pass if they are given. Those not above 0 are left out.
+[[nodiscard]] ScaledCells scaled_by_totals(const CountSource& counts, const Design& design,
+                                           const std::vector<std::int32_t>& groups,
+                                           const std::vector<float>& totals, const Runner& runner);
+
 /// All of a block, which `source` holds.
 [[nodiscard]] ScaledCells scaled_cells(const CountSource& source, const CellBlock& block);
 

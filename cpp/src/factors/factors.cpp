@@ -312,7 +312,8 @@ LatentFactors latent_factors(const CountSource& counts, const std::vector<std::i
   require(sample.max_cells >= 0 && sample.max_counts >= 0,
           "max_cells and max_counts must not be negative.");
   const Runner runner(execution);
-  ScaledCells cells = scaled_cells(counts, with_groups_only(design, groups), groups, runner);
+  ScaledCells cells =
+      scaled_by_totals(counts, with_groups_only(design, groups), groups, sample.totals, runner);
   std::int64_t count = sample.max_cells == 0 ? cells.size() : sample.max_cells;
   if (sample.max_counts > 0) count = cells.affordable(count, sample.max_counts, runner);
   const CellList fitted = draw_groups(cells.groups, count, factors::cells_per_group, options.seed);

@@ -171,7 +171,7 @@ CellMap nbtsne(const CountSource& counts, const Design& design, const NbtsneOpti
               options.space.metric != Metric::negative_binomial,
           "Removing batches needs denoising. Set the number of components, or omit the preset.");
   const Runner runner(execution);
-  ScaledCells cells = scaled_cells(counts, design, options.clusters, runner);
+  ScaledCells cells = scaled_by_totals(counts, design, options.clusters, options.totals, runner);
   const std::int32_t num_groups = options.clusters.empty() ? 0 : drop_empty_groups(cells.groups);
   const std::uint64_t seed = options.tsne.seed;
 

@@ -97,6 +97,7 @@ def fit_factors(
     groups: pd.Categorical | None,
 ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
     """What `latent_factors` writes to ``obsm``, ``varm`` and ``uns``."""
+    sample.totals = data.for_all_cells(data.totals)
     fit = _core.latent_factors(
         data.source.core, data.codes(groups), data.design(), options, sample, data.execution
     )

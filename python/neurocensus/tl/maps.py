@@ -178,7 +178,7 @@ def map_cells(
     if groups is None and (groupby != CLUSTER or CLUSTER in adata.obs or settings.on_circle):
         groups = data.labels(groupby).set_categories(leaf_order(adata, groupby))
     settings.clusters = data.codes(groups)
-    points = None
+    settings.totals, points = data.for_all_cells(data.totals), None
     if options.use_rep is None:
         _choose_genes(data, genes, groupby, settings)
     else:

@@ -12,7 +12,7 @@ from neurocensus.reports.cells.subject import Subject
 
 _MAX_CELLS = 150_000
 _MAX_GENES = 3000
-_MAX_GENE_VALUES = 40_000_000
+_MAX_GENE_VALUES = 30_000_000
 _MAX_GENE_BYTES = 10_000_000
 _MAX_NAME_BYTES = 3_000_000
 #: A gene's scaled count x is stored as this many times log2(1 + x), rounded up.

@@ -26,7 +26,7 @@ FLAG = "prommt_flag"
 _MAX_LEVELS = 5000
 #: Whole numbers with more values than this are measurements, not labels.
 _MAX_NUMBERED_LEVELS = 40
-_SAMPLE_CELLS, _SAMPLE_COUNTS = 20_000, 25_000_000
+_SAMPLE_CELLS, _SAMPLE_COUNTS = 20_000, 15_000_000
 
 
 @dataclass(frozen=True)
