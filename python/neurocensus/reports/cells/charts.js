@@ -51,7 +51,8 @@ function scale(low, high, start, end, logarithmic = false) {
   let ticks = inside(range(Math.floor(low / step), Math.ceil(high / step) + 1).map((k) => k * step));
   if (logarithmic && high > 5 * low) {
     const options = [[1, 2, 5], [1, 3], [1]].map((ks) => inside(range(-1, 10).flatMap((e) => ks.map((k) => k * 10 ** e))));
-    ticks = options.find(({ length }) => length <= most + 1) ?? options[2];
+    const round = options.find(({ length }) => length <= most + 1) ?? options[2];
+    if (round.length > 1) ticks = round;
   }
   return Object.assign(place, { ticks });
 }

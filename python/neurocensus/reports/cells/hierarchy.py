@@ -14,6 +14,7 @@ Join = tuple[int, int, float]
 #: From the cubes of Oklab's cone responses to linear sRGB, and to those responses (Ottosson 2020).
 _TO_RGB = [[4.0767, -3.3077, 0.2310], [-1.2684, 2.6098, -0.3413], [-0.0042, -0.7034, 1.7076]]
 _TO_CONES = [[1, 0.3963, 0.2158], [1, -0.1056, -0.0639], [1, -0.0895, -1.2915]]
+_TREE_CELLS = 200
 _LIGHTNESS = np.array([0.60, 0.77, 0.47, 0.69, 0.54, 0.81])
 
 
@@ -115,6 +116,8 @@ def _fitted_joins(subject: Subject) -> list[Join]:
     sample = subject.sample
     design = sample.design(subject.batches_of(subject.sample_rows))
     codes = subject.sample_codes(subject.groups)
+    # The tree weighs groups by their size, and would join two rare ones before two alike.
+    codes[np.delete(np.arange(len(codes)), sample.sample(1, subject.seed, codes, _TREE_CELLS))] = -1
     model = _core.fit_model(sample.source.core, codes, design, subject.seed, sample.execution)
     joins = _core.cluster_tree(model, sample.execution)["joins"]
     return [(int(left), int(right), float(height)) for left, right, height in joins]
