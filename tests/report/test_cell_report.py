@@ -220,13 +220,14 @@ def test_typing_pointing_zooming_and_singling_out(run, visit):
 
 
 def test_the_command_keeps_the_clusterings_findings_under_curated_names(run, tmp_path):
-    folder, _ = run
+    folder, cells = run
     (tmp_path / "names.csv").write_text("group,label\n0,Basket\n2,Ivy\n")
     options = "--result", folder, "--rename", tmp_path / "names.csv", "--sample-key", "donor"
     cli("report", folder.parent / "counts.h5ad", *options, "--out", tmp_path / "out")
     before, after = (payload_of(path / "report.html") for path in (folder, tmp_path / "out"))
     assert after["inherited"]
-    assert "map was made beforehand" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    places = pd.read_csv(tmp_path / "out" / "map.csv", index_col="cell")[["x", "y"]]
+    pd.testing.assert_frame_equal(places, cells[["x", "y"]])
     assert {row["title"] for row in after["types"]} >= {"Basket", "Ivy"}
     assert [column["name"] for column in after["columns"]] == ["batch", "donor"]
     for field in "cells", "stability", "class":

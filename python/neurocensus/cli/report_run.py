@@ -13,7 +13,7 @@ from neurocensus.cli.cell_runs import Job
 from neurocensus.cli.labelling import Labelling
 from neurocensus.io import limits
 from neurocensus.io.genes import matching
-from neurocensus.io.results import RECORD, result_directory, write_record
+from neurocensus.io.results import RECORD, result_directory, write_csv, write_record
 from neurocensus.reports import cells as page
 
 _TABLES = "clusters", "types", "pairs", "states"
@@ -27,8 +27,8 @@ def report(
     sample_key: Sequence[str],
     batch_key: str | None,
 ) -> str:
-    """Write report.html. Returns a line that says where."""
-    names = ["report.html"]
+    """Write report.html and map.csv. Returns a line that says where."""
+    names = ["report.html", "map.csv"]
     with result_directory(job.out, "report", overwrite=job.overwrite, names=names) as folder:
         cells = labelling.read(job)
         adata = cells.adata
@@ -43,7 +43,10 @@ def report(
         contents = job.contents(adata, obs, sample_key)
         contents = replace(contents, groupby=cells.groupby, batch_key=batch_key)
         with job.open(adata, folder) as source, job.stage("reporting"):
-            page.write_report(adata, source, folder, contents, mask_var, job.threads, job.progress)
+            settings = contents, mask_var, job.threads, job.progress
+            places = page.write_report(adata, source, folder, *settings)
+        places.insert(0, "cell", adata.obs_names)
+        write_csv(places, folder / "map.csv")
         chosen = {"obs": obs, "sample_key": sample_key, "batch_key": batch_key}
         write_record(folder, job.record(adata, asdict(labelling) | chosen))
     return f"The report is {job.out / 'report.html'}."
