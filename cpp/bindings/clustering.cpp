@@ -121,12 +121,13 @@ std::map<std::string, std::vector<T>> to_arrays(const std::map<std::string, Arra
 py::dict run_cluster(const CountSource& source, const Design& design, const ClusterOptions& options,
                      const std::vector<std::string>& gene_names, const Execution& execution) {
   Clustering result = without_gil([&] { return cluster(source, design, options, execution); });
-  const auto names = cluster_names(result, gene_names);
+  const auto names =
+      without_gil([&] { return cluster_names(source, result, gene_names, execution); });
   return py::dict(
-      "names"_a = names, "cells"_a = to_python(std::move(result.cells)),
-      "model"_a = std::move(result.model), "tree"_a = to_python(result.tree),
-      "types"_a = to_array(result.types), "classes"_a = to_array(result.classes),
-      "quality"_a = to_python(std::move(result.quality)),
+      "names"_a = names.clusters, "type_names"_a = names.types, "class_names"_a = names.classes,
+      "cells"_a = to_python(std::move(result.cells)), "model"_a = std::move(result.model),
+      "tree"_a = to_python(result.tree), "types"_a = to_array(result.types),
+      "classes"_a = to_array(result.classes), "quality"_a = to_python(std::move(result.quality)),
       "states"_a = to_python(std::move(result.states)), "stability"_a = to_array(result.stability),
       "type_stability"_a = to_array(result.type_stability),
       "isolation"_a = to_array(result.isolation), "gene_gains"_a = to_array(result.gene_gains),

@@ -53,15 +53,19 @@ void analyse(const nc::CountSource& counts, bool paper, const nc::Execution& exe
   const std::vector<std::int32_t>& labels = found.cells.labels;
   std::vector<std::string> genes;
   for (std::int64_t g = 0; g < counts.num_genes(); ++g) genes.push_back("Gene" + std::to_string(g));
-  const std::vector<std::string> names = nc::cluster_names(found, genes);
+  const std::vector<std::string> names = nc::cluster_names(counts, found, genes).clusters;
 
   nc::NbtsneOptions map_options = paper ? nc::NbtsneOptions::paper() : nc::NbtsneOptions();
   map_options.clusters = labels;
   map_options.selected_genes = found.model.genes;
   const nc::CellMap map = nc::nbtsne(counts, {}, map_options, execution);
   const nc::LatentFactors axes = nc::latent_factors(counts, {}, {}, {}, {}, execution);
+  std::vector<std::int32_t> sound = labels;
+  for (std::size_t cell = 0; cell < found.quality.flags.size(); ++cell) {
+    if (found.quality.flags[cell] != nc::Flag::none) sound[cell] = nc::unassigned;
+  }
   const nc::MarkerEffects effects =
-      nc::marker_effects(nc::group_moments(counts, labels, {}, {}, execution), execution);
+      nc::marker_effects(nc::group_moments(counts, sound, {}, {}, execution), execution);
 
   std::cout << std::setprecision(17);
   for (std::size_t cell = 0; cell < labels.size(); ++cell) {

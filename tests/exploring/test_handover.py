@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -93,6 +94,14 @@ def test_separation_of_a_shuffled_table_matches_python(folder, tmp_path):
     )
     assert list(found["verdict"]) == ["discrete"] * 3
     np.testing.assert_allclose(found["d_prime"], expected["d_prime"])
+
+
+def test_the_batches_of_a_result_carry_over(folder, tmp_path):
+    counts, options = folder / "counts.h5ad", ("--layer", "umis", "--batch-key", "donor,sex")
+    run("cluster", counts, *options, "--out", tmp_path / "found")
+    run("separation", counts, "--result", tmp_path / "found", "--out", tmp_path / "out")
+    records = [json.loads((tmp_path / name / "run.json").read_text()) for name in ("found", "out")]
+    assert records[1]["options"]["batch_key"] == records[0]["options"]["batch_key"] is not None
 
 
 def test_labels_of_other_cells_or_none_are_refused(folder, tmp_path):

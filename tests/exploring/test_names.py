@@ -1,3 +1,5 @@
+import re
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -28,8 +30,8 @@ def islet(ambient=0.08):
 
 def faults(adata, key, names):
     """The genes of names that are no higher in their group than outside it."""
-    x = adata.to_df()
-    x = x.div(x.sum(axis=1), axis=0)
+    named = adata.var_names.isin([gene for name in names for gene in re.split("[. ]", name)])
+    x = adata[:, named].to_df() / np.asarray(adata.X.sum(axis=1)).reshape(-1, 1)
     found = []
     for group, name in names.items():
         inside = (adata.obs[key] == group).to_numpy()
@@ -68,6 +70,21 @@ def test_names_are_unique_enriched_and_the_same_on_any_threads(seed, num_types, 
     assert list(names) == list(nc.tl.names(adata, "label", n_jobs=3)["name"])
 
 
+@pytest.mark.parametrize("preset", ["standard", "paper"])
+def test_a_clustering_names_each_level_and_a_merge_keeps_the_larger_name(preset):
+    adata = nc.datasets.simulate_cells(600, 600, 6, seed=2)
+    nc.tl.cluster(adata, preset=preset)
+    for level, column in {"cluster": "name", "type": "type_name", "class": "class_name"}.items():
+        names = adata.obs.groupby(f"prommt_{level}", observed=True)[f"prommt_{column}"].first()
+        assert names.is_unique and not faults(adata, f"prommt_{level}", names)
+        assert len(names) == 1 or names.str.startswith("Gene").all()
+    types = adata.uns["prommt"]["types"].sort_values("cells", ascending=False, kind="stable")
+    assert set(nc.tl.names(adata)["name"]) == set(types["name"])
+    nc.tl.merge_clusters(adata, {"both": list(types["type"].iloc[[0, -1]])}, "prommt_type")
+    merged = adata.obs["prommt_type_name"][adata.obs["prommt_type"] == "both"]
+    assert set(merged) == {types["name"].iloc[0]}
+
+
 def test_groups_drawn_at_random_are_unmarked():
     adata = nc.datasets.simulate_cells(4000, 300, 1)
     adata.obs["random"] = np.arange(4000) % 5
@@ -101,6 +118,9 @@ def test_the_hormones_mark_and_name_barons_islet_cells(shared):
     assert not faults(adata, "label", table.set_index("group")["name"])
 
     nc.tl.cluster(adata)
+    for level, column in {"cluster": "name", "type": "type_name", "class": "class_name"}.items():
+        names = adata.obs.groupby(f"prommt_{level}", observed=True)[f"prommt_{column}"].first()
+        assert not faults(adata, f"prommt_{level}", names)
     nc.tl.markers(adata, "prommt_type", n_genes=3)
     types = pd.crosstab(adata.obs["label"], adata.obs["prommt_type"]).idxmax(axis=1)
     for label, gene in hormones.items():

@@ -89,11 +89,16 @@ struct Clustering {
                                  const ClusterOptions& options = {},
                                  const Execution& execution = {});
 
-/// A name for each cluster, like `Calb2.Vip.Nos1`. Every branch of the tree takes the gene that
-/// most sets it above its sibling. A cluster's name is its own branch's gene, after the two
-/// strongest on the way down that the cluster itself expresses.
-[[nodiscard]] std::vector<std::string> cluster_names(const Clustering& clustering,
-                                                     const std::vector<std::string>& gene_names);
+struct ClusterNames {
+  std::vector<std::string> clusters;
+  std::vector<std::string> types;
+  std::vector<std::string> classes;
+};
+
+/// Names like `Calb2.Vip.Nos1`, by `group_names`, from a sample of the cells that have no flag.
+[[nodiscard]] ClusterNames cluster_names(const CountSource& counts, const Clustering& clustering,
+                                         const std::vector<std::string>& gene_names,
+                                         const Execution& execution = {});
 
 /// The standard preset's model of given groups, which `labels` number from 0 without a gap.
 [[nodiscard]] Model fit_model(const CountSource& counts, const std::vector<std::int32_t>& labels,

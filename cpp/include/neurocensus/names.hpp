@@ -13,8 +13,8 @@ namespace neurocensus {
 
 /// Only a sample is read. A larger one lets fainter genes into names.
 struct NameOptions {
-  std::int64_t num_cells = 2500;      ///< Drawn evenly from all groups.
-  std::int64_t cells_per_group = 40;  ///< And more, so that each group has this many.
+  std::int64_t num_cells = 2000;      ///< Drawn evenly from all groups.
+  std::int64_t cells_per_group = 30;  ///< And more, so that each group has this many.
   std::uint64_t seed = 0;
 };
 

@@ -52,6 +52,11 @@ def as_tables(
     classes = [f"{prefix}{k}" for k in range(found["classes"].max() + 1)]
     codes = np.append(found["classes"], -1)[labels]
     cells.insert(2, "class", pd.Categorical.from_codes(codes, classes))
+    type_codes, after_name = np.append(found["types"], -1)[labels], list(cells).index("name") + 1
+    cells.insert(after_name, "class_name", pd.Categorical.from_codes(codes, found["class_names"]))
+    cells.insert(
+        after_name, "type_name", pd.Categorical.from_codes(type_codes, found["type_names"])
+    )
     cells = with_quality(cells, found["quality"], found["types"])
     for number, state in enumerate(found["states"], 1):
         cells[f"state_{number}"] = np.where(labels < 0, np.nan, state["scores"])
@@ -81,6 +86,9 @@ def as_tables(
     summary["selected_gain"] = float(found["gene_gains"][selected].sum())
     summary |= {flag: int(size) for flag, size in cells["flag"].value_counts(sort=False).items()}
     types = type_table(clusters, pairs, found["type_stability"])
+    types.insert(1, "name", found["type_names"])
+    class_names = dict(zip(classes, found["class_names"], strict=True))
+    types.insert(3, "class_name", types["class"].map(class_names))
     states = _state_table(found["states"], gene_names)
     return Clustering(model, cells, clusters, types, genes, pairs, states, summary)
 

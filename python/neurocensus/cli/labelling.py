@@ -64,7 +64,7 @@ class Labelling:
         if new_labels is not None:
             adata.obs[CURATED], key = _renamed(labels_of(adata, key), *new_labels), CURATED
         batch_key = earlier.get("batch_key")
-        return Labelled(adata, key, batch_key if batch_key in adata.obs else None)
+        return Labelled(adata, key, batch_key)
 
 
 def read_result(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -191,6 +191,13 @@ class _Relabeller:
             self._update_types(groupby.removesuffix("_type"), renamed, heirs)
         elif clustering_of(adata, groupby, "class") is not None:
             self._update_classes(groupby.removesuffix("_class"), renamed, heirs)
+        ours = any(clustering_of(adata, groupby, level) for level in ("type", "class"))
+        if ours and f"{groupby}_name" in adata.obs:
+            names = adata.obs[f"{groupby}_name"].groupby(labels, observed=False).first().astype(str)
+            self._follow(
+                f"{groupby}_name",
+                renamed.map(heirs).map(names).set_axis(names).groupby(level=0).first(),
+            )
 
     def _update_result(self, key: str, groupby: str, renamed: pd.Series) -> None:
         """Bring markers, or a test of separation, up to date."""

@@ -12,6 +12,7 @@ from neurocensus.cells import inputs
 from neurocensus.cells.tables import pair_table
 from neurocensus.errors import InputError
 from neurocensus.execution import execution
+from neurocensus.tl.expression import sound_cells
 
 
 def separation(
@@ -35,7 +36,8 @@ def separation(
     Parameters
     ----------
     groupby
-        Any labels in ``obs``, such as Leiden or Seurat clusters.
+        Any labels in ``obs``, such as Leiden or Seurat clusters. Cells that `cluster` flagged are
+        left out.
     layer, mask_var, restrict_to, batch_key, assume_counts, random_state, n_jobs, copy
         As in `cluster`.
     num_neighbours
@@ -55,7 +57,7 @@ def separation(
     """
     adata = inputs.writable(adata, copy)
     labels = inputs.groups(adata, groupby)
-    cells = inputs.cell_mask(adata, restrict_to)
+    cells = inputs.cell_mask(adata, restrict_to) & sound_cells(adata, groupby)
     if len(labels[cells].dropna().unique()) < 2:
         raise InputError(f"{groupby!r} needs at least two groups to compare.")
     design = inputs.design(
