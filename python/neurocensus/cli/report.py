@@ -8,7 +8,7 @@ from neurocensus import defaults
 from neurocensus.cli.counts_options import Counts, with_counts_options
 from neurocensus.cli.handover import Labels, Rename, Result
 from neurocensus.cli.lists import list_option
-from neurocensus.cli.options import BatchKey, Memory, Out, Overwrite, Scheduler, Threads
+from neurocensus.cli.options import BatchKeys, Memory, Out, Overwrite, Scheduler, Threads
 
 Obs = Annotated[list[str] | None, list_option("Columns of obs to show in the report.", "KEY")]
 SampleKey = Annotated[
@@ -26,7 +26,7 @@ def report(
     rename: Rename = None,
     obs: Obs = None,
     sample_key: SampleKey = None,
-    batch_key: BatchKey = None,
+    batch_key: BatchKeys = None,
     threads: Threads = None,
     memory: Memory = defaults.MEMORY,
     scheduler: Scheduler = None,
@@ -39,5 +39,6 @@ def report(
 
     with running(counts, reading, out, overwrite, threads, memory, scheduler) as job:
         labelling = Labelling(result, labels, rename)
-        summary = report_run.report(job, labelling, obs or (), sample_key or (), batch_key)
+        keys = ",".join(batch_key) if batch_key else None
+        summary = report_run.report(job, labelling, obs or (), sample_key or (), keys)
     typer.echo(summary, err=True)

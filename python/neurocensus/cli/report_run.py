@@ -16,8 +16,14 @@ from neurocensus.io.genes import matching
 from neurocensus.io.results import RECORD, result_directory, write_csv, write_record
 from neurocensus.reports import cells as page
 
-_TABLES = "clusters", "types", "pairs", "states"
-_TEXT = "cluster", "type", "first", "second", "gene"
+#: The columns that a report needs of each table.
+_TABLES: dict[str, dict[str, Any]] = {
+    "clusters": {"cluster": str, "stability": float},
+    "types": {"type": str, "cells": int, "stability": float},
+    "pairs": dict.fromkeys(["first", "second", "verdict"], str)
+    | {"d_prime": float, "valley": float, "confounded": bool},
+    "states": {"state": int, "gene": str, "weight": float},
+}
 
 
 def report(
@@ -61,7 +67,9 @@ def _read_clustering(folder: Path) -> dict[str, Any]:
     with limits.reading(folder / RECORD):
         found["params"] = json.loads((folder / RECORD).read_bytes())["options"]
     for name, path in tables.items():
+        columns = _TABLES[name]
         with limits.reading(path):
-            texts = dict.fromkeys(_TEXT, str)
-            found[name] = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values="")
+            found[name] = pd.read_csv(
+                path, usecols=list(columns), dtype=columns, keep_default_na=False, na_values=""
+            )
     return found
