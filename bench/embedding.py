@@ -142,23 +142,15 @@ def factors(work: Path) -> Rows:
 
 
 def report(work: Path) -> Rows:
-    yield [
-        "Cells",
-        "Types",
-        "Without, s",
-        "With `--report`, s",
-        "Ratio",
-        "Peak memory, GB",
-        "Labels",
-    ]
-    for cells, types, genes in (100_000, 60, ""), (200_000, 1000, " --genes 8000"):
-        path = tissue(work, f"--cells {cells} --types {types}{genes}")
-        plain, run = common.ours(path), common.ours(path, "--report")
-        sound = run.cells["flag"].isna().to_numpy()
-        labels = nc.read(path, backed=True).obs["label"][sound]
-        share = agreement(run.cells[["x", "y"]].to_numpy()[sound], labels)
-        times = f"{plain.seconds:.1f}", f"{run.seconds:.1f}", f"{run.seconds / plain.seconds:.2f}"
-        yield [f"{cells:,}", f"{types:,}", *times, f"{run.megabytes / 1000:.1f}", f"{share:.3f}"]
+    path = tissue(work, "--cells 100000 --types 60")
+    yield ["", "Whole process, s", "Of that the report, s", "Peak memory, GB", "Labels"]
+    plain, run = common.ours(path), common.ours(path, "--report")
+    yield ["Without", f"{plain.seconds:.1f}", "", f"{plain.megabytes / 1000:.1f}", ""]
+    sound = run.cells["flag"].isna().to_numpy()
+    truth = nc.read(path, backed=True).obs["label"][sound]
+    share = agreement(run.cells[["x", "y"]].to_numpy()[sound], truth)
+    costs = run.seconds, run.record["timings"]["reporting"], run.megabytes / 1000
+    yield ["With `--report`", *(f"{cost:.1f}" for cost in costs), f"{share:.3f}"]
 
 
 if __name__ == "__main__":

@@ -235,6 +235,16 @@ def test_the_command_keeps_the_clusterings_findings_under_curated_names(run, tmp
     assert after["pairs"] == before["pairs"]
 
 
+def test_a_changed_table_of_the_result_is_named(run, tmp_path):
+    result = shutil.copytree(run[0], tmp_path / "result")
+    (result / "types.csv").write_text((result / "types.csv").read_text().replace(",", ";"))
+    arguments = "report", run[0].parent / "counts.h5ad", "--out", tmp_path / "out", "--result"
+    with pytest.raises(nc.InputError, match=r"types\.csv is no longer"):
+        cli(*arguments, result)
+    cli(*arguments, result / "cells.csv")
+    assert len(payload_of(tmp_path / "out" / "report.html")["types"]) == 4
+
+
 def test_flags_states_and_doubtful_verdicts_are_shown(clustered, tmp_path, visit):
     adata = clustered.copy()
     flags = np.array(["empty"] * 5 + ["doublet"] * 30 + ["damaged"] * 7 + [None] * 358)
@@ -309,6 +319,8 @@ def test_only_overlapping_sections_are_moved_apart():
         assert np.abs(moved[one].mean(axis=0) - moved[other].mean(axis=0)).max() > 0.9
     assert np.ptp(moved - places.reshape(3, 100, 2), axis=1).max() < 1e-9
     places[:, 0] += sections.codes
+    assert side_by_side(places, sections) is places
+    places[:, 0] = 0
     assert side_by_side(places, sections) is places
 
 

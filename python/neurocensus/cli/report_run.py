@@ -11,6 +11,7 @@ import pandas as pd
 from neurocensus.cells.model import CellModel
 from neurocensus.cli.cell_runs import Job
 from neurocensus.cli.labelling import Labelling
+from neurocensus.errors import InputError
 from neurocensus.io import limits
 from neurocensus.io.genes import matching
 from neurocensus.io.results import RECORD, result_directory, write_csv, write_record
@@ -66,10 +67,17 @@ def _read_clustering(folder: Path) -> dict[str, Any]:
     found = {"linkage": CellModel.load(folder / "model.h5").linkage}
     with limits.reading(folder / RECORD):
         found["params"] = json.loads((folder / RECORD).read_bytes())["options"]
-    for name, path in tables.items():
-        columns = _TABLES[name]
-        with limits.reading(path):
-            found[name] = pd.read_csv(
+    return found | {name: _read_table(path, _TABLES[name]) for name, path in tables.items()}
+
+
+def _read_table(path: Path, columns: dict[str, Any]) -> pd.DataFrame:
+    with limits.reading(path):
+        try:
+            return pd.read_csv(
                 path, usecols=list(columns), dtype=columns, keep_default_na=False, na_values=""
             )
-    return found
+        except ValueError as error:
+            raise InputError(
+                f"{path} is no longer as `cluster` wrote it. Restore it, or give "
+                f"{path.with_name('cells.csv')} as --result, for the labels alone."
+            ) from error

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neurocensus.cells.lookup import CLUSTER, TYPE
-from neurocensus.reports.cells.hierarchy import Hierarchy
+from neurocensus.reports.cells.hierarchy import MOST_ROWS, Hierarchy
 from neurocensus.reports.cells.subject import Subject, counterparts
 from neurocensus.tl.expression import Expression, marker_table, measure
 from neurocensus.tl.naming import name_column, name_table
@@ -15,8 +15,8 @@ from neurocensus.tl.naming import name_column, name_table
 Row = dict[str, Any]
 
 _MARKERS = 8
-#: Up to this many types are charted together. More are cut into panels of at most `_PANEL_ROWS`.
-_MOST_ROWS, _PANEL_ROWS = 64, 32
+#: More types than `MOST_ROWS` are cut into panels of at most this many.
+_PANEL_ROWS = 32
 _DOT_COLUMNS = 66
 #: Of each group's best markers, among which a panel chooses.
 _CANDIDATES = 30
@@ -123,7 +123,7 @@ class Catalogue:
 
 def _runs(class_of: np.ndarray) -> list[range]:
     """Consecutive types. Small classes share a panel, and only large ones are cut."""
-    if len(class_of) <= _MOST_ROWS:
+    if len(class_of) <= MOST_ROWS:
         return [range(len(class_of))]
     edges = np.r_[0, np.flatnonzero(np.diff(class_of)) + 1, len(class_of)]
     runs = [range(0)]

@@ -14,6 +14,8 @@ Join = tuple[int, int, float]
 #: From the cubes of Oklab's cone responses to linear sRGB, and to those responses (Ottosson 2020).
 _TO_RGB = [[4.0767, -3.3077, 0.2310], [-1.2684, 2.6098, -0.3413], [-0.0042, -0.7034, 1.7076]]
 _TO_CONES = [[1, 0.3963, 0.2158], [1, -0.1056, -0.0639], [1, -0.0895, -1.2915]]
+#: Up to this many types are shown together.
+MOST_ROWS = 64
 _TREE_CELLS = 200
 _LIGHTNESS = np.array([0.60, 0.77, 0.47, 0.69, 0.54, 0.81])
 
@@ -37,7 +39,9 @@ class Hierarchy:
         arcs = sizes**0.5 / (sizes**0.5).sum()
         middles = np.cumsum(arcs) - arcs / 2
         rank = np.arange(len(class_of)) - (np.cumsum(sizes) - sizes)[class_of]
-        spread = np.minimum(0.7 * arcs, 0.05 * sizes) if len(sizes) > 1 else arcs
+        # Classes that are seen one at a time may overlap, and need the room.
+        widest = np.maximum(0.7 * arcs, 0.25 * (len(class_of) > MOST_ROWS))
+        spread = np.minimum(widest, 0.05 * sizes) if len(sizes) > 1 else arcs
         hues = middles[class_of] + spread[class_of] * ((rank + 0.5) / sizes[class_of] - 0.5)
         return _colours(hues - hues[0]), _colours(middles - hues[0])
 

@@ -93,7 +93,7 @@ def side_by_side(places: np.ndarray, sections: pd.Categorical) -> np.ndarray:
     by_section = pd.DataFrame(places).groupby(sections.codes)
     low, high = by_section.min(), by_section.max()
     whole = (high.max() - low.min()).prod()
-    if not (high - low).prod(axis=1).sum() > 1.2 * whole:
+    if not (high - low).prod(axis=1).sum() > 1.2 * whole > 0:
         return places
     pitch = 1.08 * (high - low).max().to_numpy()
     across = max(1, round((len(low) * pitch[1] / pitch[0]) ** 0.5))

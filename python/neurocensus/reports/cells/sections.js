@@ -41,12 +41,13 @@ function qualityChart(title, rows, spreadsOf, pitch) {
   const level = widest(labels) < pitch - 2;
   const strips = shownMeasures.map((measure, m) => {
     const spreads = spreadsOf(measure);
-    const y = spreadScale(spreads, 18 + tall * (m + 1), 30 + tall * m, !measure.name.endsWith("%"));
+    const share = measure.name.endsWith("%");
+    const y = spreadScale(share ? [[0, 0, 0, 0, 0], ...spreads] : spreads, 18 + tall * (m + 1), 30 + tall * m, !share);
     return [
       box(left, 26 + tall * m, width - left, tall - 4, "#f4f6f9"),
       y.ticks.map((tick) => [line(left, y(tick), width, y(tick)), note(left - 5, y(tick), tickText(tick), "end")]),
       slanted(8, 24 + tall * (m + 0.5), measure.name, "middle", -90, { "font-size": 11 }),
-      rows.map((row, k) => boxPlot(spreads[k], y, x(k), Math.min(0.7 * pitch, 18), row, true)),
+      rows.map((row, k) => boxPlot(spreads[k], y, x(k), Math.min(0.7 * pitch, 24), row, true)),
     ];
   });
   const names = labels.map((label, k) => (level ? note(x(k), 304, label) : slanted(x(k), 300, label, "end", pitch < 16 ? -90 : -55, { "font-size": 10 })));
@@ -56,7 +57,7 @@ function qualityChart(title, rows, spreadsOf, pitch) {
 function showQuality(rows) {
   const { level, first, end } = view.panel;
   const named = measures[0].columns.slice(0, 2).map(([name]) => columnNamed(name));
-  const pitch = Math.min(Math.max((pageWidth() - 500 - 100 * named.length) / (rows.length + sum(named.map((c) => c.labels.length))), 10), 40);
+  const pitch = Math.min(Math.max((pageWidth() - 500 - 100 * named.length) / (rows.length + sum(named.map((c) => c.labels.length))), 10), 64);
   fill("quality-charts", rankChart(),
     qualityChart(level === "types" ? "By type" : `By ${CLASS.toLowerCase()}`, rows, (measure) => measure[level].slice(first, end), pitch),
     ...named.map((column, c) => qualityChart(`By ${column.name}`, rowsOf(column), (measure) => measure.columns[c][1], pitch)));

@@ -120,6 +120,8 @@ class Subject:
         self.map, self.tissue = (
             maps[key][data.cells, :2] if key in maps else None for key in ("nbtsne", "spatial")
         )
+        if self.tissue is not None and not np.isfinite(self.tissue).any():
+            self.tissue = None
         self.sample_rows, self.sample = self._draw(genes, n_jobs)
 
     def own_labels(self, key: str) -> pd.Categorical | None:
