@@ -7,6 +7,8 @@ from anndata import AnnData
 
 from neurocensus.errors import InputError
 
+__all__ = ["simulate_cells"]
+
 _BLOCK_CELLS = 1000
 
 
