@@ -62,3 +62,12 @@ def test_many_groups_are_compared_with_neighbours_only(adata):
 def test_one_group_is_refused(adata):
     with pytest.raises(nc.InputError, match="two groups"):
         pairs_of(adata, "all")
+
+
+def test_flagged_doublets_do_not_fill_the_valley():
+    cells = simulate_cells(600, 800, 2)
+    first, second = (cells[cells.obs["label"] == label].X[:80] for label in ("type0", "type1"))
+    adata = anndata.concat([cells, anndata.AnnData(first + second, var=cells.var)])
+    adata.obs["prommt_flag"] = pd.Categorical([None] * 600 + ["doublet"] * 80)
+    found = pairs_of(adata, [*cells.obs["label"], *["type0"] * 80])
+    assert found["d_prime"][0] == pytest.approx(pairs_of(cells, cells.obs["label"])["d_prime"][0])

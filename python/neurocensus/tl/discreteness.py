@@ -33,6 +33,8 @@ def separation(
 ) -> AnnData | None:
     """Test each group against its neighbours by discriminant analysis of held-out cells.
 
+    Cells that `cluster` flagged are left out.
+
     Parameters
     ----------
     groupby
