@@ -1,4 +1,4 @@
-"""Print every figure that the manual quotes, and redraw its picture.
+"""Print every figure that the manual quotes.
 
 This takes about an hour on two idle cores, and 40 GB in the work folder. PEERS_PYTHON names an
 interpreter with the peers; see docs/benchmarks/clustering.md.
@@ -29,7 +29,6 @@ if __name__ == "__main__":
         ("tracing.py", "rates", brains),
         ("tracing.py", "relative", brains),
         ("tracing.py", "shuffle", brains.parent / "whole_atlas" / "brains.csv", "--runs", "300"),
-        ("picture.py",),
     ]:
         print(f"\n# {script}", flush=True)
         subprocess.run([sys.executable, HERE / str(script), *map(str, arguments)], check=True)

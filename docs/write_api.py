@@ -68,11 +68,11 @@ def page(subject: str) -> str:
         " docstrings.",
     ]
     for prefix, module in PAGES[subject].items():
-        members = {f"{prefix}.{name}": member for name, member in public(module)}
-        links = [f"[{name.rpartition('.')[2]}](#{name.replace('.', '').lower()})" for name in members]
+        members = dict(public(module))
+        links = [f"[{name}](#{prefix.replace('.', '')}{name.lower()})" for name in members]
         parts += [f"## {prefix}", textwrap.fill(", ".join(links), 100)]
         for name, member in members.items():
-            parts += describe(name, member, 3)
+            parts += describe(f"{prefix}.{name}", member, 3)
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

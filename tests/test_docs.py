@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer
-from files import writers
 
+from files import writers
 from neurocensus.cli import app
 
 ROOT = Path(__file__).parents[1]
