@@ -84,10 +84,7 @@ py::list to_python(std::vector<Separation> pairs) {
 }
 
 py::dict to_python(Quality quality) {
-  std::vector<std::int8_t> flags(quality.flags.size());
-  std::transform(quality.flags.begin(), quality.flags.end(), flags.begin(),
-                 [](Flag flag) { return static_cast<std::int8_t>(flag); });
-  return py::dict("flags"_a = to_array(std::move(flags)),
+  return py::dict("flags"_a = to_codes(quality.flags),
                   "doublet_scores"_a = to_array(std::move(quality.doublet_scores)),
                   "partners"_a = to_array(std::move(quality.partners)),
                   "counts"_a = to_array(std::move(quality.counts)),

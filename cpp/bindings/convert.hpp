@@ -39,6 +39,15 @@ py::array_t<T> to_array(std::vector<T> values, std::vector<py::ssize_t> shape = 
   return py::array_t<T>(shape, owned.release()->data(), owner);
 }
 
+/// The numbers of an enum's values.
+template <class Enum>
+py::array_t<std::int8_t> to_codes(const std::vector<Enum>& values) {
+  std::vector<std::int8_t> codes;
+  codes.reserve(values.size());
+  for (const Enum value : values) codes.push_back(static_cast<std::int8_t>(value));
+  return to_array(std::move(codes));
+}
+
 template <class T>
 std::vector<T> to_vector(const Array<T>& array) {
   return {array.data(), array.data() + array.size()};

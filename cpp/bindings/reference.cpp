@@ -24,19 +24,20 @@ py::dict run_train(const CountSource& source, const Indices& labels, const Desig
 }
 
 py::dict run_mapping(const CountSource& source, const Model& model, const Levels& levels,
-                     const Indices& batches, const Execution& execution) {
-  Mapping found =
-      without_gil([&] { return map_cells(source, model, levels, to_vector(batches), execution); });
+                     const Indices& batches, bool flag_cells,
+                     const Array<std::uint8_t>& mitochondrial, const Array<std::uint8_t>& gene_mask,
+                     const Execution& execution) {
+  const MapOptions options{flag_cells, to_vector(mitochondrial), to_vector(gene_mask)};
+  Mapping found = without_gil(
+      [&] { return map_cells(source, model, levels, to_vector(batches), options, execution); });
   const std::vector<py::ssize_t> shape{source.num_cells(), static_cast<py::ssize_t>(levels.size())};
-  std::vector<std::int8_t> reasons;
-  reasons.reserve(found.reasons.size());
-  for (const Reason reason : found.reasons) reasons.push_back(static_cast<std::int8_t>(reason));
   return py::dict("labels"_a = to_array(std::move(found.cells.labels)),
                   "runners_up"_a = to_array(std::move(found.cells.runners_up)),
                   "probabilities"_a = to_array(std::move(found.cells.probabilities)),
                   "level_labels"_a = to_array(std::move(found.labels), shape),
                   "level_probabilities"_a = to_array(std::move(found.probabilities), shape),
-                  "reasons"_a = to_array(std::move(reasons)),
+                  "reasons"_a = to_codes(found.reasons), "flags"_a = to_codes(found.quality.flags),
+                  "doublet_scores"_a = to_array(std::move(found.quality.doublet_scores)),
                   "padded_genes"_a = to_array(found.padded_genes),
                   "shifts"_a = to_array(found.shifts));
 }
@@ -46,7 +47,7 @@ py::dict run_mapping(const CountSource& source, const Model& model, const Levels
 void bind_reference(py::module_& module) {
   module.def("train", &run_train, "source"_a, "labels"_a, "design"_a, "seed"_a, "execution"_a);
   module.def("map_cells", &run_mapping, "source"_a, "model"_a, "levels"_a, "batches"_a,
-             "execution"_a);
+             "flag_cells"_a, "mitochondrial"_a, "gene_mask"_a, "execution"_a);
   module.def(
       "model_of_means",
       [](const Array<float>& means) { return model_of_means(to_vector(means), means.shape(1)); },

@@ -496,6 +496,9 @@ def map_cells(
     model: Model,
     levels: collections.abc.Sequence[collections.abc.Sequence[typing.SupportsInt]],
     batches: numpy.typing.ArrayLike,
+    flag_cells: bool,
+    mitochondrial: numpy.typing.ArrayLike,
+    gene_mask: numpy.typing.ArrayLike,
     execution: Execution,
 ) -> dict: ...
 def model_of_means(means: numpy.typing.ArrayLike) -> Model: ...

@@ -71,6 +71,53 @@ def _shrink(counts, depths, parent, spread, threshold):
     return kept * parent + (1 - kept) * observed / total, squared_z
 
 
+def roots(counts, depths, levels):
+    """Square roots at the median depth, corrected so that their mean is the same at every depth.
+    `levels` are the genes' counts in a typical cell that expresses them."""
+    inverse = np.sort(depths)[len(depths) // 2] / depths[:, None]
+    return np.sqrt(counts * inverse * (levels + 0.6 * inverse) / (levels + 0.6))
+
+
+def root_moments(counts, depths, spread, usual_depth):
+    """A group's mean root at the usual depth, its variance, and the share of that in the mean's."""
+    m = usual_depth * counts.sum(axis=0) / depths.sum()
+    excess = 0.4 * spread * m + (1 + 3 * m / 16) / (1 + 3 * m / 4)
+    error = max(usual_depth / depths.sum(), (depths**2).sum() / depths.sum() ** 2)
+    return m / np.sqrt(m + excess), m * excess / (m + excess), error
+
+
+def line(start, end, threshold=6):
+    """The weights and origin that place roots at 0 in one group and 1 in another, given their
+    `root_moments`. A gene counts by as much as its squared step exceeds chance."""
+    (origin, variance, error), (means, other_variance, other_error) = start, end
+    step, pooled = means - origin, (variance + other_variance) / 2 + 0.01
+    noise = np.maximum(
+        variance * other_error + other_variance * error, pooled * (error + other_error)
+    )
+    weights = np.maximum(1 - threshold * noise / (step**2 + 1e-12), 0) * step / pooled
+    return weights / (weights @ step), origin
+
+
+def held_out_places(counts, depths, labels, own, other, folds=4):
+    """Each cell of group `own` on the line to `other`, drawn without a quarter of that group."""
+    usual_depth = np.sort(depths)[len(depths) // 2]
+    spread = dispersions(counts, depths, labels)
+    groups = [np.flatnonzero(labels == k) for k in np.unique(labels)]
+    means = usual_depth * np.array([counts[g].sum(axis=0) / depths[g].sum() for g in groups])
+    sizes = np.bincount(labels)
+    values = roots(counts, depths, sizes @ means**2 / (sizes @ means + 1e-20))
+
+    def moments(cells):
+        return root_moments(counts[cells], depths[cells], spread, usual_depth)
+
+    places = np.empty(sizes[own])
+    for fold in range(folds):
+        held = groups[own][fold::folds]
+        weights, origin = line(moments(np.setdiff1d(groups[own], held)), moments(groups[other]))
+        places[fold::folds] = (values[held] - origin) @ weights
+    return np.clip(places, -1, 2)
+
+
 def verdict(first, second, first_cells, second_cells):
     """d', the valley, and the verdict on two groups, from held-out scores of their cells."""
     d_prime = (second.mean() - first.mean()) / np.sqrt((first.var(ddof=1) + second.var(ddof=1)) / 2)

@@ -53,6 +53,21 @@ def test_the_m_step(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_the_places_on_a_line(seed):
+    counts, labels = two_families(seed, 1)
+    with open_source(counts) as source:
+        pairs = _core.separation(source.core, labels, EVERYTHING, 3, 1000, 0, execution(2))
+    assert len(pairs) == 6
+    cells = counts, counts @ default_model.depth_weights(counts), labels
+    for pair in pairs:
+        ends = pair["first"], pair["second"]
+        first = default_model.held_out_places(*cells, *ends)
+        second = 1 - default_model.held_out_places(*cells, *ends[::-1])
+        assert_allclose(np.sort(pair["first_scores"]), np.sort(first), atol=2e-3)
+        assert_allclose(np.sort(pair["second_scores"]), np.sort(second), atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_the_verdict(seed):
     counts, labels = two_families(seed, 0.5)
     with open_source(counts) as source:

@@ -127,3 +127,57 @@ def test_a_filtered_batch_beside_an_unfiltered_one_is_left_alone():
     batches = np.repeat(["raw", "shallow"], [8800, 700])
     flags = nc.ProMMT().fit(sp.vstack([raw, shallow], format="csr"), batches=batches).flags_
     assert np.mean(flags[800:8800] == "empty") > 0.99 and "empty" not in flags[8800:]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """A model of the sound cells in half a tissue, and the other half."""
+    adata, path = tissue(0, 5000), tmp_path_factory.mktemp("study") / "model.h5"
+    known = adata[:2500]
+    nc.tl.cluster(known[known.obs["kind"] == ""].copy(), save_model=path)
+    return path, adata[2500:].copy()
+
+
+def test_assign_flags_likewise(study):
+    model, adata = study
+    obs = nc.tl.assign(adata, model, copy=True).obs
+    for flag in ("doublet", "damaged"):
+        true, called = obs["kind"] == flag, obs["assigned_flag"] == flag
+        assert true[called].mean() > 0.9 and called[true].mean() > 0.85
+        assert obs["assigned_cluster"][called].notna().mean() > 0.95
+    scores = obs["assigned_doublet_score"].fillna(0)
+    assert average_precision_score(obs["kind"] == "doublet", scores) > 0.9
+
+
+def test_assign_takes_no_new_type_for_doublets_or_damaged_cells(study):
+    sound = study[1][study[1].obs["kind"] == ""]
+    known, adata = sound[::2].copy(), sound[1::2].copy()
+    nc.tl.assign(adata, nc.tl.train(known[known.obs["label"] != 2], "label"))
+    assert (adata.obs["assigned_reason"][adata.obs["label"] == 2] == "unknown type").mean() > 0.95
+    assert adata.obs["assigned_flag"].notna().mean() < 0.005
+
+
+def test_empty_droplets_do_not_sway_assign(study):
+    model, adata = study
+    adata = adata[adata.obs["kind"] == ""].copy()
+    raw = nc.tl.assign(with_droplets(adata, np.random.default_rng(0)), model, copy=True)
+    cells, droplets = raw.obs[: adata.n_obs], raw.obs[adata.n_obs :]
+    assert (droplets["assigned_flag"] == "empty").all()
+    assert droplets[["assigned_type", "assigned_doublet_score"]].isna().all(axis=None)
+    kept = (cells["assigned_flag"] != "empty").to_numpy()
+    alone = nc.tl.assign(adata[kept].copy(), model, copy=True).obs
+    assert kept.mean() > 0.99
+    for column in ("assigned_cluster", "assigned_probability"):
+        np.testing.assert_array_equal(cells[column][kept], alone[column])
+
+
+def test_the_same_option_turns_assigns_flags_off(study, cli, tmp_path):
+    model, adata = study
+    with_droplets(adata, np.random.default_rng(0), 8000).write_h5ad(tmp_path / "a.h5ad")
+    on = cli("assign", model, tmp_path / "a.h5ad", "--out", tmp_path / "on")
+    off = cli("assign", model, tmp_path / "a.h5ad", "--out", tmp_path / "off", "--no-flags")
+    flags = pd.read_csv(tmp_path / "on" / "cells.csv")["flag"].value_counts()
+    assert f"Flagged: {flags['empty']:,} empty, {flags['doublet']} doublet" in on.stderr
+    cells = pd.read_csv(tmp_path / "off" / "cells.csv")
+    assert cells[["flag", "doublet_score"]].isna().all(axis=None) and "Flagged" not in off.stderr
+    assert cells["runner_up"][adata.n_obs :].notna().mean() > 0.9

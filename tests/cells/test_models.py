@@ -52,7 +52,7 @@ def test_cells_of_a_new_type_and_empty_cells_are_unassigned(trained):
     obs = nc.tl.assign(AnnData(counts, var=novel.var), model, copy=True).obs
     assert obs["assigned_cluster"].isna().mean() > 0.5
     assert obs["assigned_runner_up"].iloc[:-1].notna().all()
-    assert obs.iloc[-1].dropna().to_dict() == {"assigned_reason": "empty"}
+    assert obs.iloc[-1].dropna().to_dict() == {"assigned_reason": "empty", "assigned_flag": "empty"}
 
 
 @pytest.mark.parametrize("preset", ["standard", "paper"])

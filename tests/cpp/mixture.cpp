@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <set>
 #include <stdexcept>
@@ -7,6 +9,7 @@
 #include <vector>
 
 #include "neurocensus/cluster.hpp"
+#include "neurocensus/reference.hpp"
 #include "runtime/random.hpp"
 
 namespace {
@@ -57,6 +60,31 @@ ClusterOptions options_for(Preset preset) {
   options.preset = preset;
   options.rounds = 4;
   return options;
+}
+
+/// Clusters the counts and labels them anew, and checks what holds of any result.
+Clustering run_whole(const Planted& planted, const Design& design = {},
+                     const ClusterOptions& options = {}) {
+  const auto counts = planted.source();
+  const Clustering found = cluster(*counts, design, options);
+  found.model.validate();
+  const std::int32_t count = found.model.num_clusters();
+  CHECK(found.types.size() == static_cast<std::size_t>(count));
+  CHECK(found.classes.size() == found.types.size());
+  CHECK(std::isfinite(found.score));
+  const auto is_probability = [](float value) { return value >= 0 && value <= 1; };
+  for (const auto* values : {&found.cells.probabilities, &found.quality.doublet_scores})
+    CHECK(std::all_of(values->begin(), values->end(), is_probability));
+  std::set labels(found.cells.labels.begin(), found.cells.labels.end());
+  labels.erase(unassigned);
+  CHECK(labels.size() == found.types.size());
+  CHECK(*labels.rbegin() == count - 1);
+
+  const Mapping mapped = map_cells(*counts, found.model, {found.classes, found.types},
+                                   design.batches, {true, options.mitochondrial, design.gene_mask});
+  CHECK(std::all_of(mapped.probabilities.begin(), mapped.probabilities.end(), is_probability));
+  CHECK(mapped.quality.flags.back() == Flag::empty);
+  return found;
 }
 
 }  // namespace
@@ -152,5 +180,67 @@ TEST_CASE("one cell is one cluster, and none is refused") {
     CHECK(found.cells.labels == std::vector<std::int32_t>{0, unassigned});
     CHECK_THROWS_AS((void)cluster(*Planted(1, 1).source(), {}, options_for(preset)),
                     std::invalid_argument);
+  }
+}
+
+TEST_CASE("few cells, few genes and identical cells are clustered and assigned") {
+  for (const std::int32_t num_cells : {2, 3, 4, 11, 41, 151}) {
+    for (const std::int64_t num_genes : {1, 2, 53}) {
+      CAPTURE(num_cells);
+      CAPTURE(num_genes);
+      Planted planted(static_cast<std::int32_t>(std::min<std::int64_t>(num_genes, 2)), num_cells,
+                      num_genes);
+      ClusterOptions options;
+      options.min_cells = 1;
+      run_whole(planted, {}, options);
+      run_whole(planted, {{}, {}, planted.batches});
+      for (std::int64_t i = num_genes; i < (num_cells - 1) * num_genes; ++i)
+        planted.counts[i] = planted.counts[i % num_genes];
+      CHECK(run_whole(planted, {}, options).model.num_clusters() == 1);
+    }
+  }
+}
+
+TEST_CASE("batches of one cell or none, and masks that leave little") {
+  const Planted planted;
+  Design design{{}, {}, std::vector<std::int32_t>(151)};
+  design.batches[7] = 2;
+  design.batches[150] = 3;
+  CHECK(planted.matches(run_whole(planted, design).cells.labels));
+  for (std::int32_t cell = 0; cell < 151; ++cell) design.batches[cell] = cell;
+  run_whole(planted, design);
+  for (const int kept : {1, 2, 40}) {
+    CAPTURE(kept);
+    Design masked{std::vector<std::uint8_t>(53), std::vector<std::uint8_t>(151), planted.batches};
+    std::fill_n(masked.gene_mask.begin(), kept, 1);
+    std::fill_n(masked.cell_mask.begin(), kept, 1);
+    const auto labels = run_whole(planted, masked).cells.labels;
+    CHECK(std::count(labels.begin() + kept, labels.end(), unassigned) == 151 - kept);
+  }
+}
+
+TEST_CASE("a file of little but doublets, damaged cells or empty droplets") {
+  constexpr std::int64_t genes = 53;
+  ClusterOptions options;
+  options.mitochondrial.assign(genes, 1);
+  CHECK(Planted().matches(run_whole(Planted(), {}, options).cells.labels));
+  std::fill(options.mitochondrial.begin() + 3, options.mitochondrial.end(), 0);
+  for (const std::int64_t sound : {0, 1, 12, 90}) {
+    CAPTURE(sound);
+    const Planted whole(3, 401);
+    Planted doublets = whole;
+    Planted damaged = whole;
+    Planted droplets = whole;
+    Random random(0, 0);
+    for (std::int64_t i = sound * genes; i < 400 * genes; ++i) {
+      doublets.counts[i] += whole.counts[(i + genes) % (400 * genes)];
+      if (i % genes >= 3) damaged.counts[i] /= 12;
+      droplets.counts[i] = random.below(10) == 0 ? 1 : 0;
+    }
+    run_whole(doublets, {}, options);
+    run_whole(damaged, {}, options);
+    const auto flags = run_whole(droplets, {}, options).quality.flags;
+    if (sound >= 12)
+      CHECK(std::count(flags.begin(), flags.end(), Flag::empty) > 0.95 * (400 - sound));
   }
 }

@@ -7,50 +7,31 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/dispatch.hpp"
+#include "cases.hpp"
 #include "kernels/mixture.hpp"
-#include "runtime/random.hpp"
 
 namespace {
 
 using namespace neurocensus;  // NOLINT(google-build-using-namespace)
 using doctest::Approx;
-using kernels::panel_width;
-
-template <class Check>
-void for_all_cases(const Check& check) {
-  for (const InstructionSet set : supported_instruction_sets()) {
-    for (std::int64_t size = 0; size < 40; ++size) {
-      Random random(0, size);
-      check(kernels::select<kernels::Mixture>(set), size, random);
-    }
-  }
-}
-
-std::vector<float> draw(Random& random, std::int64_t size, double low, double high) {
-  std::vector<float> values(size);
-  for (float& value : values) value = static_cast<float>(low + (high - low) * random.uniform());
-  return values;
-}
+using namespace neurocensus::testing;  // NOLINT(google-build-using-namespace)
 
 struct Group {
-  std::vector<float> counts, exposures, square_exposures;
+  std::vector<float> counts, exposures;
   float spread = 1200;
 
   Group(Random& random, std::int64_t size)
-      : counts(draw(random, size, 0, 300)),
-        exposures(draw(random, size, 5e4, 1e5)),
-        square_exposures(draw(random, size, 5e4, 1e5)) {
+      : counts(uniform(random, size, 0, 300)), exposures(uniform(random, size, 5e4, 1e5)) {
     if (size > 0) counts[0] = 0;
   }
 
   [[nodiscard]] kernels::GroupView view() const {
-    return {counts.data(), exposures.data(), square_exposures.data(), spread};
+    return {counts.data(), exposures.data(), spread};
   }
 
   /// The dispersion of the group's sum of counts.
   [[nodiscard]] double dispersion(std::int64_t g, double of_one_cell) const {
-    return of_one_cell * square_exposures[g] * spread / exposures[g] / exposures[g];
+    return of_one_cell * spread / exposures[g];
   }
 };
 
@@ -61,43 +42,39 @@ double log_likelihood(double count, double mean, double dispersion) {
 
 }  // namespace
 
-TEST_CASE("sparse rows multiply and update a panel") {
-  for_all_cases([](const kernels::Mixture& kernels, std::int64_t size, Random& random) {
-    auto panel = draw(random, 50 * panel_width, -1, 1);
-    const auto values = draw(random, size, 0, 5);
-    std::vector<std::int32_t> indices(size);
-    for (std::int32_t& index : indices) index = static_cast<std::int32_t>(random.below(50));
-    std::vector<float> product(panel_width);
-    kernels.multiply_row(panel.data(), indices.data(), values.data(), size, product.data());
-
-    std::vector<double> updated(panel.begin(), panel.end());
-    for (int k = 0; k < panel_width; ++k) {
-      double sum = 0;
-      for (std::int64_t i = 0; i < size; ++i) {
-        sum += values[i] * panel[indices[i] * panel_width + k];
-        updated[indices[i] * panel_width + k] += values[i] * product[k];
-      }
-      CHECK(product[k] == Approx(sum));
-    }
-    kernels.add_outer_product(panel.data(), indices.data(), values.data(), size, product.data());
-    CHECK(std::equal(panel.begin(), panel.end(), updated.begin(),
-                     [](float found, double wanted) { return found == Approx(wanted); }));
-  });
+TEST_CASE("a census adds up the genes of each kind") {
+  for_all_cases<kernels::Mixture>(
+      [](const kernels::Mixture& kernels, std::int64_t size, Random& random) {
+        auto kinds = below(random, 50, 3);
+        for (std::int32_t& kind : kinds) --kind;
+        const auto genes = below(random, size, 50);
+        auto values = uniform(random, size, 1, 30);
+        std::vector<float> wanted(3);
+        for (std::int64_t i = 0; i < size; ++i) {
+          values[i] = std::floor(values[i]);
+          if (kinds[genes[i]] == 0) continue;
+          wanted[0] += values[i];
+          wanted[1] += kinds[genes[i]] == 1 ? values[i] : 0;
+          wanted[2] += 1;
+        }
+        std::vector<float> totals(3, -1);
+        kernels.census(kinds.data(), genes.data(), values.data(), size, totals.data());
+        CHECK(totals == wanted);
+      });
 }
 
 TEST_CASE("a split's gain is the ratio of the best likelihoods, or a little more") {
-  for_all_cases([](const kernels::Mixture& kernels, std::int64_t size, Random& random) {
+  for_all_cases<kernels::Mixture>([](const kernels::Mixture& kernels, std::int64_t size,
+                                     Random& random) {
     const Group groups[] = {{random, size}, {random, size}};
-    const auto dispersions = draw(random, size, 0.05, 1);
-    const float extra = size % 2 == 0 ? 0 : 0.002F;
+    const auto dispersions = uniform(random, size, 0.05, 1);
     std::vector<float> gains(size);
-    kernels.split_gains(groups[0].view(), groups[1].view(), dispersions.data(), extra, size,
-                        gains.data());
+    kernels.split_gains(groups[0].view(), groups[1].view(), dispersions.data(), size, gains.data());
     for (std::int64_t g = 0; g < size; ++g) {
       const auto loss_at = [&](double mean) {
         double loss = 0;
         for (const Group& group : groups) {
-          const double dispersion = group.dispersion(g, dispersions[g]) + extra;
+          const double dispersion = group.dispersion(g, dispersions[g]);
           loss += log_likelihood(group.counts[g], group.counts[g], dispersion) -
                   log_likelihood(group.counts[g], mean * group.exposures[g], dispersion);
         }
@@ -116,11 +93,12 @@ TEST_CASE("a split's gain is the ratio of the best likelihoods, or a little more
 }
 
 TEST_CASE("means leave their parent's as far as the evidence warrants") {
-  for_all_cases([](const kernels::Mixture& kernels, std::int64_t size, Random& random) {
+  for_all_cases<kernels::Mixture>([](const kernels::Mixture& kernels, std::int64_t size,
+                                     Random& random) {
     constexpr float threshold = 9;
     const Group group(random, size);
-    const auto parent = draw(random, size, 1e-4, 4e-3);
-    const auto dispersions = draw(random, size, 0.05, 1);
+    const auto parent = uniform(random, size, 1e-4, 4e-3);
+    const auto dispersions = uniform(random, size, 0.05, 1);
     std::vector<float> means(size);
     std::vector<float> evidence(size, 2);
     kernels.shrink_means(group.view(), parent.data(), dispersions.data(), threshold, size,

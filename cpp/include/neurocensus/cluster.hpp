@@ -116,7 +116,8 @@ struct MemoryPlan {
 
 /// Labels new cells, whose genes are the model's (see `Model::for_genes`). A cell that fits no
 /// cluster is `unassigned`, and its runner-up is the nearest cluster. `batches` may be empty, or
-/// give each cell's batch; every batch is taken as new. `map_cells` also gives levels and reasons.
+/// give each cell's batch; every batch is taken as new. Empty droplets are `unassigned` too.
+/// `map_cells` also gives levels, reasons and flags.
 [[nodiscard]] Assignment assign(const CountSource& counts, const Model& model,
                                 const std::vector<std::int32_t>& batches = {},
                                 const Execution& execution = {});

@@ -7,6 +7,7 @@
 
 #include "neurocensus/execution.hpp"
 #include "neurocensus/model.hpp"
+#include "neurocensus/quality.hpp"
 #include "neurocensus/source.hpp"
 
 namespace neurocensus {
@@ -39,10 +40,19 @@ struct Training {
 /// Why a cell lacks a label at some level.
 enum class Reason : std::uint8_t {
   none,
-  empty,    ///< It has no counts in the model's genes.
+  empty,    ///< It is an empty droplet, or has no counts in the model's genes.
   unknown,  ///< It is one of a group of like cells that fits no cluster.
   misfit,   ///< It has far more of some genes than its nearest cluster.
   unsure    ///< It stops at a parent, none of whose children has a probability of one half.
+};
+
+struct MapOptions {
+  /// Leave empty droplets without a label, and flag doublets and damaged cells, as `cluster` does.
+  /// Each cell is held against the other new cells with its label, rather than against the model.
+  bool flag_cells = true;
+  std::vector<std::uint8_t> mitochondrial;  ///< For each gene. May be empty.
+  /// The genes by which cells are flagged, which the model need not know. Empty for all.
+  std::vector<std::uint8_t> gene_mask;
 };
 
 struct Mapping {
@@ -55,13 +65,16 @@ struct Mapping {
   std::vector<std::int32_t> padded_genes;  ///< Taken as not measured, though they have a column.
   /// For each batch, the standard deviation of its genes' log ratios to the model.
   std::vector<double> shifts;
+  /// Empty without `flag_cells`. Doublets and damaged cells keep their nearest label. Where a
+  /// cell is empty or looks like an unknown type, its doublet score is NaN and its census may be 0.
+  Quality quality;
 };
 
 /// Labels new cells, whose genes are the model's (see `Model::for_genes`). Each batch, or all the
 /// cells if `batches` is empty, is first compared with the model, from a sample.
 [[nodiscard]] Mapping map_cells(const CountSource& counts, const Model& model, const Levels& levels,
                                 const std::vector<std::int32_t>& batches = {},
-                                const Execution& execution = {});
+                                const MapOptions& options = {}, const Execution& execution = {});
 
 /// Draws cells of each label from the model, and labels them by `genes` alone. `labels` has one
 /// entry for each cluster.

@@ -1,3 +1,5 @@
+#include "reference/mapping.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -5,7 +7,6 @@
 #include <utility>
 
 #include "kernels/mixture.hpp"
-#include "neurocensus/reference.hpp"
 #include "reference/batch.hpp"
 
 namespace neurocensus {
@@ -156,8 +157,9 @@ Arrays shared_tables(const Model& model, const Levels& levels) {
   return tables;
 }
 
-/// Copies one batch's outputs into the result, and withholds the labels that are not safe.
-void record(const Arrays& found, const CellList& cells, const Model& model, Mapping& result) {
+/// Copies one batch's outputs into the draft, and notes the labels that are not safe.
+void record(const Arrays& found, const CellList& cells, const Model& model, Draft& draft) {
+  Mapping& result = draft.mapping;
   const Indices& clusters = found.get<std::int32_t>("clusters");
   const Indices& seconds = found.get<std::int32_t>("seconds");
   const Indices& unknown = found.get<std::int32_t>("unknown");
@@ -181,9 +183,7 @@ void record(const Arrays& found, const CellList& cells, const Model& model, Mapp
     result.cells.margins[cell] = margins[i];
     result.cells.misfits[cell] = misfits[i];
     if (unknown[i] != 0 || misfits[i] > limit) {
-      result.reasons[cell] = unknown[i] != 0 ? Reason::unknown : Reason::misfit;
-      result.cells.runners_up[cell] = k;
-      continue;
+      draft.objections[cell] = unknown[i] != 0 ? Reason::unknown : Reason::misfit;
     }
     result.reasons[cell] = Reason::none;
     result.cells.labels[cell] = k;
@@ -207,28 +207,17 @@ void record(const Arrays& found, const CellList& cells, const Model& model, Mapp
 extern const Pass::Kind mapping_pass;
 const Pass::Kind mapping_pass{"mapping", reference::prepare_mapping};
 
-Mapping map_cells(const CountSource& counts, const Model& model, const Levels& levels,
-                  const std::vector<std::int32_t>& batches, const Execution& execution) {
-  using namespace reference;
-  model.validate();
-  require(model.num_genes == counts.num_genes(), "The model and the counts have different genes.");
-  for (const Indices& level : levels) {
-    require(length(level) == model.num_clusters() &&
-                count_groups(level, length(level), "label") <= length(level),
-            "Each level needs a label for each cluster.");
-  }
+reference::Draft reference::map_batches(const CountSource& counts, const Model& model,
+                                        const Levels& levels, const Indices& batches,
+                                        const Floats& depths, const Runner& runner) {
   const std::int64_t num_cells = counts.num_cells();
-  if (!batches.empty()) count_groups(batches, num_cells, "batch");
-  const Runner runner(execution);
-  runner.report("Checking counts", 0, 0);
-  const Floats depths = counts.depths(model.depth_weights, runner.nested());
   const CellList cells = with_counts(depths);
-  Mapping result{Assignment(num_cells),
-                 Indices(num_cells * levels.size(), unassigned),
-                 Floats(num_cells * levels.size()),
-                 std::vector(num_cells, Reason::empty),
-                 {},
-                 {}};
+  Draft draft{{}, std::vector(num_cells, Reason::none)};
+  Mapping& result = draft.mapping;
+  result.cells = Assignment(num_cells);
+  result.labels.assign(num_cells * levels.size(), unassigned);
+  result.probabilities.resize(result.labels.size());
+  result.reasons.assign(num_cells, Reason::empty);
   std::map<std::int32_t, CellList> members;
   for (const std::int64_t cell : cells) {
     members[batches.empty() ? 0 : batches[cell]].push_back(cell);
@@ -258,9 +247,24 @@ Mapping map_cells(const CountSource& counts, const Model& model, const Levels& l
     GroupSums none;
     record(counts.run({mapping_pass, std::move(tables)}, batch_cells,
                       {{"depths", pick(depths, batch_cells)}}, none, runner.nested()),
-           batch_cells, own, result);
+           batch_cells, own, draft);
   }
-  return result;
+  return draft;
+}
+
+Mapping reference::settle(Draft draft) {
+  Mapping& result = draft.mapping;
+  Assignment& cells = result.cells;
+  for (std::int64_t cell = 0; cell < length(cells.labels); ++cell) {
+    if (draft.objections[cell] == Reason::none) continue;
+    result.reasons[cell] = draft.objections[cell];
+    cells.runners_up[cell] = std::exchange(cells.labels[cell], unassigned);
+    cells.probabilities[cell] = 0;
+    const std::int64_t num_levels = length(result.labels) / length(cells.labels);
+    std::fill_n(result.labels.begin() + cell * num_levels, num_levels, unassigned);
+    std::fill_n(result.probabilities.begin() + cell * num_levels, num_levels, 0);
+  }
+  return std::move(result);
 }
 
 }  // namespace neurocensus

@@ -108,8 +108,10 @@ class ProMMT(ClusterMixin, BaseEstimator):
             batch_key = None if batches is None else "batches"
             by_name = _gene_names(X) is not None and hasattr(self, "feature_names_in_")
             places = mapping.gene_places(self.model_, names) if by_name else None
-            known = inputs.batches(names, batch_key)
-            found = mapping.map_cells(self.model_, source, execution(self.n_jobs), places, known)
+            running = execution(self.n_jobs)
+            found = mapping.map_cells(
+                self.model_, source, names, running, places, batch_key, flag_cells=self.flag_cells
+            )
         return np.append(self.model_.clusters.codes, -1)[found["labels"]].astype(np.int64)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -11,11 +11,12 @@ from neurocensus import _core
 from neurocensus.cells import inputs
 from neurocensus.cells.model import CellModel, in_order
 from neurocensus.cells.storage import Source
+from neurocensus.cells.tables import FLAGS
 from neurocensus.errors import InputError, listing
-from neurocensus.io.genes import match_genes, names_and_ids
+from neurocensus.io.genes import match_genes, mitochondrial, names_and_ids
 
 REASONS = {
-    "empty": "have no counts in the model's genes",
+    "empty": "are empty, or have no counts in the model's genes",
     "unknown type": "form groups that fit no known type",
     "misfit": "have far more of some genes than any type",
     "unsure": "stop at a parent level",
@@ -39,14 +40,19 @@ def label(
     execution: _core.Execution,
     batch_key: inputs.BatchKey = None,
     mask_var: inputs.Mask = None,
+    flag_cells: bool = True,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of cells for counts whose genes and batches ``adata`` names, and a summary."""
     places = gene_places(model, adata, mask_var)
-    found = map_cells(model, source, execution, places, inputs.batches(adata, batch_key))
+    found = map_cells(model, source, adata, execution, places, batch_key, mask_var, flag_cells)
     cells = _cell_table(model, found)
+    flags = found["flags"] - 1 if flag_cells else np.full(len(cells), -1)
+    cells["flag"] = pd.Categorical.from_codes(flags, FLAGS)
+    cells["doublet_score"] = found["doublet_scores"] if flag_cells else np.float32(np.nan)
     return cells, {
         "unassigned": int((found["labels"] < 0).sum()),
         "reasons": {reason: int((cells["reason"] == reason).sum()) for reason in REASONS},
+        "flags": {flag: int((cells["flag"] == flag).sum()) for flag in FLAGS},
         "genes": int((places >= 0).sum()) - len(found["padded_genes"]),
         "shifts": found["shifts"].round(3).tolist(),
     }
@@ -55,12 +61,15 @@ def label(
 def map_cells(
     model: CellModel,
     source: Source,
+    adata: AnnData,
     execution: _core.Execution,
     places: np.ndarray | None = None,
-    batches: pd.Categorical | None = None,
+    batch_key: inputs.BatchKey = None,
+    mask_var: inputs.Mask = None,
+    flag_cells: bool = True,
 ) -> dict[str, Any]:
     """The core's result, for genes that are at ``places`` in the model, or else are its own."""
-    core = model.core
+    core, batches = model.core, inputs.batches(adata, batch_key)
     if places is None:
         places = np.arange(len(model.gene_names))
     else:
@@ -70,7 +79,8 @@ def map_cells(
     if not model.trained and len(model.clusters.categories) < len(model.clusters):
         levels.append(model.clusters.codes.tolist())  # for the probability of merged clusters
     codes = np.empty(0) if batches is None else batches.codes
-    found = _core.map_cells(source.core, core, levels, codes, execution)
+    flagging = flag_cells, mitochondrial(adata.var), inputs.gene_mask(adata, mask_var)
+    found = _core.map_cells(source.core, core, levels, codes, *flagging, execution)
     if len(padded := found["padded_genes"]):
         message = f"{len(padded):,} genes are zero throughout, and are taken as not measured."
         warnings.warn(message, stacklevel=2)

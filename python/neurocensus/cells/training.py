@@ -18,7 +18,7 @@ from neurocensus.cells.storage import Source
 from neurocensus.errors import InputError, listing
 from neurocensus.io.genes import names_and_ids
 
-_RESERVED = ("cell", "probability", "runner_up", "reason")
+_RESERVED = ("cell", "probability", "runner_up", "reason", "flag", "doublet_score")
 
 
 @dataclass(frozen=True)

@@ -166,11 +166,11 @@ def cluster(
         raise failure
     return (
         f"{adata.n_obs:,} cells: {counts['clusters']} cluster(s) in {counts['types']} type(s) and "
-        f"{counts['classes']} class(es). {_flagged(cells)}Results are in {job.out}."
+        f"{counts['classes']} class(es). {flagged(cells)}Results are in {job.out}."
     )
 
 
-def _flagged(cells: pd.DataFrame) -> str:
+def flagged(cells: pd.DataFrame) -> str:
     sizes = cells["flag"].value_counts(sort=False)
     found = ", ".join(f"{size:,} {flag}" for flag, size in sizes.items() if size)
     return f"Flagged: {found}. " if found else ""

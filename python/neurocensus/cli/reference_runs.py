@@ -12,7 +12,7 @@ from neurocensus.cells import mapping, training
 from neurocensus.cells.model import CellModel
 from neurocensus.cells.panels import design_panel
 from neurocensus.cli import lists
-from neurocensus.cli.cell_runs import Job, write_cells
+from neurocensus.cli.cell_runs import Job, flagged, write_cells
 from neurocensus.execution import execution
 from neurocensus.io.counts import read
 from neurocensus.io.results import result_directory, write_csv, write_record
@@ -43,7 +43,7 @@ def train(job: Job, labels: str | None, seed: int) -> str:
     return f"Accuracy on {cells} cells: {figures or 'unknown'}. Results are in {job.out}."
 
 
-def assign(job: Job, model_path: Path, batch_key: str | None) -> str:
+def assign(job: Job, model_path: Path, batch_key: str | None, flag_cells: bool) -> str:
     with result_directory(
         job.out, "assign", overwrite=job.overwrite, names=["cells.csv"]
     ) as folder:
@@ -51,14 +51,18 @@ def assign(job: Job, model_path: Path, batch_key: str | None) -> str:
         adata = job.read()
         with job.open(adata, folder) as source, job.stage("assigning"):
             running = execution(job.threads, job.progress)
-            cells, summary = mapping.label(model, source, adata, running, batch_key)
+            cells, summary = mapping.label(
+                model, source, adata, running, batch_key, flag_cells=flag_cells
+            )
         with job.stage("writing"):
             write_cells(adata, cells.round(4), folder)
-        record = job.record(adata, {"model": model_path, "batch_key": batch_key})
+        record = job.record(
+            adata, {"model": model_path, "batch_key": batch_key, "flag_cells": flag_cells}
+        )
         write_record(folder, record | {"result": summary})
     left = summary["unassigned"]
     parts = f"{adata.n_obs - left:,} cells assigned and {left:,} not.", mapping.explanation(summary)
-    return f"{' '.join(filter(None, parts))} Results are in {job.out}."
+    return f"{' '.join(filter(None, parts))} {flagged(cells)}Results are in {job.out}."
 
 
 def panel(

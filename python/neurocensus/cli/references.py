@@ -48,6 +48,10 @@ def assign(
     out: Out,
     reading: dict[str, Any],
     batch_key: BatchKeys = None,
+    no_flags: Annotated[
+        bool,
+        typer.Option("--no-flags", help="Label empty droplets too, and flag no cell."),
+    ] = False,
     threads: Threads = None,
     memory: Memory = defaults.MEMORY,
     scheduler: Scheduler = None,
@@ -60,7 +64,7 @@ def assign(
 
     with progress_bar() as progress:
         job = Job(counts, reading, out, overwrite, threads, memory, scheduler, progress)
-        summary = reference_runs.assign(job, model, ",".join(batch_key or []) or None)
+        summary = reference_runs.assign(job, model, ",".join(batch_key or []) or None, not no_flags)
     typer.echo(summary, err=True)
 
 

@@ -69,6 +69,7 @@ def assign(
     *,
     layer: str | None = None,
     batch_key: inputs.BatchKey = None,
+    flag_cells: bool = True,
     mask_var: inputs.Mask = None,
     assume_counts: bool = False,
     n_jobs: int | None = None,
@@ -80,15 +81,15 @@ def assign(
     Genes are matched by id or name, and those not measured are left out. The cells are taken as
     a new batch, or as one for each value of ``batch_key``.
 
-    Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``, ``_probability``, ``_runner_up`` and
-    ``_reason``, and for each of the model's levels its label and probability. A cell that fits no
-    cluster has only a runner-up and a reason.
+    Writes ``obs["assigned_cluster"]``, ``_type``, ``_name``, ``_probability``, ``_runner_up``,
+    ``_reason``, ``_flag`` and ``_doublet_score``, and for each of the model's levels its label and
+    probability. A cell that fits no cluster has only a runner-up and a reason.
     """
     adata = inputs.writable(adata, copy)
     loaded = _load(model)
     with inputs.open_counts(adata, layer, assume_counts=assume_counts, n_jobs=n_jobs) as source:
         cells, summary = mapping.label(
-            loaded, source, adata, execution(n_jobs), batch_key, mask_var
+            loaded, source, adata, execution(n_jobs), batch_key, mask_var, flag_cells
         )
     write_cells(adata, cells, key_added)
     params = {} if isinstance(model, training.Training) else {"model": Path(model).name}
