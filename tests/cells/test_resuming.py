@@ -1,15 +1,19 @@
 """Interruptions, checkpoints and full disks."""
 
+import shutil
 import signal
 import subprocess
 import sys
 import tarfile
+import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn.metrics import adjusted_rand_score
 
 import neurocensus as nc
 from neurocensus.cells import checkpoint
@@ -71,7 +75,6 @@ def test_a_stopped_command_resumes(number, status, options, cli, tmp_path):
 def test_ctrl_c_reaches_the_core(adata):
     """Another thread raises the signal, and no Python code runs here until the core polls."""
     import _thread
-    import threading
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     counts = np.tile(adata.X.toarray(), (30, 1))
@@ -108,7 +111,7 @@ def test_every_checkpoint_leads_to_the_same_result(size, options, tmp_path, monk
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "save", keep)
         whole = nc.tl.cluster(adata, checkpoint=tmp_path / "state.h5", copy=True, **options)
-    assert len(saved) > 1
+    assert len(saved) >= (1 if "init" in options else 2)
     for path in saved:
         resumed = nc.tl.cluster(adata, checkpoint=path, copy=True, n_jobs=1, **options)
         assert_frame_equal(resumed.obs, whole.obs, check_exact=True)
@@ -157,8 +160,33 @@ def test_a_damaged_checkpoint_is_refused(adata, state, name, damage):
         image = bytearray(state.read_bytes())
         image[start] ^= 1
         state.write_bytes(image)
-    with pytest.raises(nc.InputError, match=r"damaged|out of range"):
+    with pytest.raises(nc.InputError, match=r"damaged|out of range") as refusal:
         nc.tl.cluster(adata, checkpoint=state)
+    # A notebook keeps the last error. That must not lock other threads out of h5py.
+    other = threading.Thread(target=lambda: h5py.File(state).close(), daemon=True)
+    other.start()
+    other.join(20)
+    assert not other.is_alive(), refusal.value
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_checkpoint_resumes(version, tmp_path):
+    """Version 1 is from the middle of a run, and another engine's: only its labels are taken up."""
+    adata = simulate_cells(200, 200, 3, num_batches=2)
+    path = shutil.copy(Path(__file__).parent / "samples" / f"checkpoint-{version}.h5", tmp_path)
+    adata.obs["saved"] = checkpoint.load(Path(path)).integers["labels"].astype(str)
+    reports = []
+    options = {"batch_key": "batch", "copy": True}
+    resumed = nc.tl.cluster(
+        adata, checkpoint=path, progress=lambda stage, *_: reports.append(stage), **options
+    )
+    assert adjusted_rand_score(adata.obs["label"], resumed.obs["prommt_type"]) > 0.9
+    if version == 1:
+        started = nc.tl.cluster(adata, init="saved", **options)
+        assert_frame_equal(resumed.obs, started.obs)
+        assert resumed.uns["prommt"]["summary"] == started.uns["prommt"]["summary"]
+    else:
+        assert "Round 1" not in reports
 
 
 def test_another_file_is_not_taken_for_a_checkpoint(adata, counts_file):

@@ -33,8 +33,9 @@ def load(path: Path) -> _core.Checkpoint | None:
             raise InputError(f"{path} is not a checkpoint. Name another file.")
         if (version := file.attrs["format_version"]) > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}. Upgrade neurocensus.")
+        # h5py's iterators hold its global lock, and one left half-way by an error would keep it.
         integers, reals = (
-            {name: array[()] for name, array in file[kind].items()}
+            {name: array[()] for name, array in list(file[kind].items())}
             for kind in ("integers", "reals")
         )
         return _core.Checkpoint(int(file.attrs["fingerprint"]), integers, reals)

@@ -90,7 +90,8 @@ class CellModel:
                 )
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(f"{path} has format version {version}. Upgrade neurocensus.")
-            limits.at_most(sum(array.size for array in file.values()), _MAX_VALUES, "values", path)
+            stored = list(file.values())  # at once, since the iterator holds h5py's lock
+            limits.at_most(sum(array.size for array in stored), _MAX_VALUES, "values", path)
             fields = {name: file[name][()] for name in _ARRAYS}
             fields |= {name: file.attrs[name].item() for name in _SCALARS}
             names: dict[str, Any] = {name: _text(file[name]) for name in _TEXT}

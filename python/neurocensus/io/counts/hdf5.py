@@ -30,7 +30,7 @@ def read_hdf5(path: Path, *, layer: str | None, genome: str | None, assume_count
             return read_modality(file, path, layer, assume_counts)
         if isinstance(file.get("matrix"), h5py.Dataset):
             return _loom(file, path, layer, assume_counts)
-        groups = [n for n, g in file.items() if isinstance(g, h5py.Group) and "barcodes" in g]
+        groups = [n for n, g in _members(file) if isinstance(g, h5py.Group) and "barcodes" in g]
         if not groups:
             raise InputError(
                 f"{path} is HDF5, but not AnnData, loom or a Cell Ranger matrix. It holds "
@@ -78,7 +78,7 @@ def _loom(file: h5py.File, path: Path, layer: str | None, assume_counts: bool) -
     """Read with h5py: anndata's reader needs loompy, and fails on attributes of shape (n, 1)."""
     num_genes, num_cells = file["matrix"].shape
     limits.check_matrix(num_cells, num_genes, num_cells * num_genes, path, on_disk=True)
-    layers = {f"layers/{name}": _ByCell(data) for name, data in file.get("layers", {}).items()}
+    layers = {f"layers/{name}": _ByCell(data) for name, data in _members(file.get("layers", {}))}
     found = {"X": _ByCell(file["matrix"])} | layers
     dataset = found[choose_matrix(found, path, layer, assume_counts)].dataset
     stores.check_written(dataset, path)
@@ -92,7 +92,7 @@ def _loom(file: h5py.File, path: Path, layer: str | None, assume_counts: bool) -
 
 def _attributes(group: Any, index_names: tuple[str, ...], length: int) -> pd.DataFrame:
     shapes = (length,), (length, 1)
-    plain = {n: a for n, a in group.items() if a.shape in shapes and not a.dtype.names}
+    plain = {n: a for n, a in _members(group) if a.shape in shapes and not a.dtype.names}
     columns = {name: _values(data) for name, data in plain.items()}
     index = next((columns.pop(name) for name in index_names if name in columns), range(length))
     return annotations(index, columns)
@@ -101,3 +101,8 @@ def _attributes(group: Any, index_names: tuple[str, ...], length: int) -> pd.Dat
 def _values(dataset: h5py.Dataset) -> np.ndarray:
     is_text = h5py.check_string_dtype(dataset.dtype) is not None
     return (dataset.asstr("utf-8", "replace") if is_text else dataset)[:].ravel()
+
+
+def _members(group: Any) -> list[tuple[str, Any]]:
+    """h5py's own iterator holds its global lock, and if left half-way by an error would keep it."""
+    return list(group.items())
