@@ -234,8 +234,9 @@ void bind_clustering(py::module_& module) {
       "cut_tree",
       [](const Array<std::int32_t>& joins, std::int32_t num_groups) {
         Tree tree{{}, std::vector<std::int32_t>(joins.size() / 2 + 1)};
-        for (py::ssize_t i = 0; i < joins.size(); i += 2)
+        for (py::ssize_t i = 0; i < joins.size(); i += 2) {
           tree.joins.push_back({joins.data()[i], joins.data()[i + 1], 0});
+        }
         return to_array(cut_tree(tree, num_groups));
       },
       "joins"_a, "num_groups"_a);

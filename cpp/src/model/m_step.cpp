@@ -75,8 +75,9 @@ Estimate estimate(const Profiles& clusters, const Tree& tree, const Dataset& dat
     }
     Branch& root = nodes.back();
     // Half a count keeps every mean above zero.
-    for (std::int64_t g = 0; g < size; ++g)
+    for (std::int64_t g = 0; g < size; ++g) {
       root.means[g] = (root.counts[g] + 0.5F) / root.exposures[g];
+    }
     for (std::int64_t i = count - 2; i >= 0; --i) {
       for (const std::int32_t child : {tree.joins[i].left, tree.joins[i].right}) {
         kernels.shrink_means(nodes[child].view(), nodes[count + i].means.data(), dispersions,

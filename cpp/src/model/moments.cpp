@@ -90,8 +90,9 @@ std::vector<float> GroupSize::exposures(const std::vector<float>& factors, std::
     if (batch_cells[b] == 0) continue;
     const auto own = static_cast<float>(batch_depth[b]);
     const float* factor = &factors[b * num_genes];
-    for (std::int64_t g = 0; g < num_genes; ++g)
+    for (std::int64_t g = 0; g < num_genes; ++g) {
       sums[g] += own * factor[g] * (power == 2 ? factor[g] : 1);
+    }
   }
   return sums;
 }

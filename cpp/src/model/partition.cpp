@@ -98,8 +98,9 @@ Profiles Partition::profiles() {
     for (auto k = begin; k < end; ++k) {
       Moments moments(*data_, sizes_[k], sums_[k], result.factors);
       part.add(moments);
-      for (std::size_t g = 0; g < moments.counts.size(); ++g)
+      for (std::size_t g = 0; g < moments.counts.size(); ++g) {
         moments.counts[g] /= moments.exposures[g];
+      }
       result.groups[k] = {std::move(moments.counts), sizes_[k].cells, sizes_[k].depth,
                           sizes_[k].square_depth};
     }

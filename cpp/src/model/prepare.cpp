@@ -40,8 +40,9 @@ float counts_per_molecule(const SparseRows& sample, const std::vector<float>& we
   }
   std::vector<double> sizes;
   for (std::size_t g = 0; g < weights.size(); ++g) {
-    if (weights[g] > 0 && cells[g] >= 5 && cells[g] <= seldom_share * sample.num_cells())
+    if (weights[g] > 0 && cells[g] >= 5 && cells[g] <= seldom_share * sample.num_cells()) {
       sizes.push_back(totals[g] / cells[g]);
+    }
   }
   const double size = sizes.size() < 20 ? 1 : quantile(std::move(sizes), 0.25);
   return size < min_quantum ? 1 : static_cast<float>(size);

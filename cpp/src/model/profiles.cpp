@@ -119,8 +119,9 @@ Sketch sketch(const Profiles& profiles, bool of_roots, const Runner& runner,
   };
   std::vector<float> weights = moments(pick(profiles.levels, genes), 1).second;
   Random random(0, 0);
-  for (float& weight : weights)
+  for (float& weight : weights) {
     weight = (random.bits() % 2 == 0 ? 1.0F : -1.0F) / std::sqrt(weight + min_variance);
+  }
   Sketch result{std::vector<std::vector<float>>(count), std::vector<float>(count)};
   runner.for_each(count, [&](std::int64_t k, int) {
     const Profile& group = k < profiles.size() ? profiles.groups[k] : extras[k - profiles.size()];

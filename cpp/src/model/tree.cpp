@@ -115,8 +115,9 @@ constexpr std::size_t max_ordered_leaves = 500;
 void order_leaves(Tree& tree, const Distances& distances, const std::vector<double>& weights,
                   const Runner& runner) {
   if (tree.joins.empty()) return;
-  if (weights.size() <= max_ordered_leaves)
+  if (weights.size() <= max_ordered_leaves) {
     return LeafOrder(tree, distances, runner).apply(weights);
+  }
   tree.leaves.clear();
   for (Labels pending{static_cast<std::int32_t>(2 * tree.joins.size())}; !pending.empty();) {
     const std::int32_t node = pending.back();

@@ -53,6 +53,7 @@ class Expectation {
   explicit Expectation(std::vector<float> soup) {
     std::sort(soup.begin(), soup.end());
     soup.erase(soup.begin(), std::upper_bound(soup.begin(), soup.end(), 0.0F));
+    // NOLINTNEXTLINE(bugprone-float-loop-counter): only the ratio of the steps matters.
     for (double total = 1; total < 1e6; total *= step) {
       double mean = 0;
       double variance = 0;
@@ -138,8 +139,8 @@ std::vector<float> call_batch(const Dataset& data, const CellList& barcodes, Arr
   }
   // Most of the soup is in its fuller droplets.
   const float ambient = quantile(pick(data.cells.depths, shallow), 0.99);
-  const auto soup = shares_of(data.counts->fetch(draw(shallow, soup_sample, 0, 0), runner.nested()),
-                              data.depth_weights);
+  auto soup = shares_of(data.counts->fetch(draw(shallow, soup_sample, 0, 0), runner.nested()),
+                        data.depth_weights);
   tables.put("soup", soup);
   GroupSums none;
   const Arrays outputs =

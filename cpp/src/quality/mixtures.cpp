@@ -42,9 +42,11 @@ struct Blend {
                                other});
       }
       const double left = dot(rest, rest);
-      if (best.second < 0 || (!parents.empty() &&
-                              best.first < min_gain * std::max(left - sketch.noise[k], 0.2 * left)))
+      if (best.second < 0 ||
+          (!parents.empty() &&
+           best.first < min_gain * std::max(left - sketch.noise[k], 0.2 * left))) {
         break;
+      }
       parents.push_back(best.second);
       candidates.erase(std::find(candidates.begin(), candidates.end(), best.second));
       solve(sketch, target, dot);
@@ -65,8 +67,9 @@ struct Blend {
     std::vector<double> wanted(count);
     for (int i = 0; i < count; ++i) {
       wanted[i] = dot(sketch.points[parents[i]], target);
-      for (int j = 0; j <= i; ++j)
+      for (int j = 0; j <= i; ++j) {
         gram(i, j) = dot(sketch.points[parents[i]], sketch.points[parents[j]]);
+      }
       gram(i, i) = gram(i, i) * (1 + 1e-6) + 1e-9;
     }
     while (true) {
@@ -96,8 +99,9 @@ struct Mixture {
       const Profile& parent =
           k < profiles.size() ? profiles.groups[k] : extras[k - profiles.size()];
       const auto share = static_cast<float>(blend.shares[p]);
-      for (std::size_t g = 0; g < profile.rates.size(); ++g)
+      for (std::size_t g = 0; g < profile.rates.size(); ++g) {
         profile.rates[g] += share * parent.rates[g];
+      }
       error += share * share / parent.depth;
       if (k >= profiles.size()) continue;
       // The best match has a say even if the soup has taken its share.
@@ -115,8 +119,9 @@ struct Mixture {
   [[nodiscard]] bool explains(const Profile& cluster, double unexplained) const {
     const double deeper = cluster.depth / cluster.cells / depth;
     const double rarity = cluster.cells / cells;
-    if (deeper > tuning.doublet_depth)
+    if (deeper > tuning.doublet_depth) {
       return unexplained < tuning.unexplained_if_odd && rarity < tuning.doublet_rarity;
+    }
     if (deeper < tuning.debris_depth) return unexplained < tuning.unexplained_if_odd && rarity < 1;
     return unexplained < tuning.unexplained && (rarity < tuning.spill_rarity || others < 0.05);
   }
@@ -160,8 +165,9 @@ Labels explain_clusters(const Profiles& profiles, const std::vector<float>& soup
   for (const Profile& group : profiles.groups) extras[0].add(group);
   if (!mitochondrial.empty()) {
     extras.push_back(extras[0]);
-    for (std::size_t g = 0; g < mitochondrial.size(); ++g)
+    for (std::size_t g = 0; g < mitochondrial.size(); ++g) {
       extras[1].rates[g] = mitochondrial[g] != 0 ? 10 * extras[0].rates[g] : extras[0].rates[g];
+    }
   }
   if (!soup.empty()) extras[0].rates = soup;
   const Sketch points = sketch(profiles, false, runner, extras);
@@ -180,8 +186,9 @@ Labels explain_clusters(const Profiles& profiles, const std::vector<float>& soup
       const bool larger =
           j < count && std::pair(profile_of(j).cells, -j) > std::pair(own.cells, -k);
       // Much mitochondrial RNA in a cell of usual depth is a state, and no damage.
-      if (larger || j == count || (j > count && depth_of(k) < 0.7 * depth_of(count)))
+      if (larger || j == count || (j > count && depth_of(k) < 0.7 * depth_of(count))) {
         candidates.push_back(j);
+      }
     }
     const Blend blend(points, k, std::move(candidates), count, kernels);
     if (blend.parents.empty()) return;

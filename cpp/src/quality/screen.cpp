@@ -128,8 +128,9 @@ Pass::Work prepare_screen(const Arrays& tables, const Runner& /*runner*/) {
     const auto members = members_of(cells.input<std::int32_t>("labels"));
     std::vector<std::pair<std::int32_t, std::int64_t>> tasks;
     for (std::int32_t k = 0; k < length(members); ++k) {
-      for (std::int64_t i = 0; i < length(members[k]); i += cells_per_task)
+      for (std::int64_t i = 0; i < length(members[k]); i += cells_per_task) {
         tasks.emplace_back(k, i);
+      }
     }
     Arrays outputs;
     const Census census(tables, cells, outputs);
@@ -193,8 +194,9 @@ class Screen {
     std::vector<std::int32_t> rows(labels.size());
     for (std::int32_t first = 0, last = 0; first < count_; first = last) {
       runner_->report("Checking cells", first, count_);
-      for (std::int64_t size = 0; last < count_ && size < cells_per_wave;)
+      for (std::int64_t size = 0; last < count_ && size < cells_per_wave;) {
         size += length(members_[last++]);
+      }
       CellList wave;
       for (const std::int64_t cell : data_->used) {
         if (labels[cell] < first || labels[cell] >= last) continue;
@@ -236,8 +238,9 @@ class Screen {
       const double broken = shares[2] * damage[cell];
       const double total = mixed + broken + 1 - shares[0] - shares[1] - shares[2];
       quality.doublet_scores[cell] = static_cast<float>(mixed / total);
-      if (mixed + broken > total / 2 && labels[cell] >= 0)
+      if (mixed + broken > total / 2 && labels[cell] >= 0) {
         quality.flags[cell] = mixed > broken ? Flag::doublet : Flag::damaged;
+      }
     }
   }
 
@@ -363,8 +366,9 @@ class Screen {
       const double lead = (square(own) - square(theirs)) / (2 * variance) +
                           portable::log(nodes_.groups[other].cells / nodes_.groups[k].cells);
       total += portable::exp(std::min(lead, 50.0));
-      if (lead > best.first)
+      if (lead > best.first) {
         best_noise = std::sqrt(variance) / width / (theirs.centre - own.centre);
+      }
       best = std::max(best, {lead, other});
     }
     const bool moves =

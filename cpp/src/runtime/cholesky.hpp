@@ -52,8 +52,9 @@ class Cholesky {
       std::vector<double> unit(root_.size);
       unit[j] = 1;
       unit = whiten(std::move(unit));
-      for (int i = j; i < root_.size; ++i)
+      for (int i = j; i < root_.size; ++i) {
         columns[j * width + i] = root_(i, i) < 1e30 ? static_cast<float>(unit[i]) : 0;
+      }
     }
     return columns;
   }

@@ -19,8 +19,9 @@ Sketch merged(const Sketch& sketch, const std::vector<double>& cells,
     for (const std::int32_t k : types[t]) {
       const auto share = static_cast<float>(cells[k] / total);
       result.noise[t] += share * share * sketch.noise[k];
-      for (std::size_t i = 0; i < sketch.points[k].size(); ++i)
+      for (std::size_t i = 0; i < sketch.points[k].size(); ++i) {
         result.points[t][i] += share * sketch.points[k][i];
+      }
     }
   }
   return result;

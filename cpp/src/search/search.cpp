@@ -154,11 +154,18 @@ SearchTree plant(const Dataset& data, const Labels& groups, const ClusterOptions
   if (!fresh.finished()) run_round(fresh, data, options, runner);
   SearchTree tree{{Branch{-1, 0, -1, false}}, groups};
   Labels pooled(fresh.branches.size(), unassigned);
+  const auto branch_cells = members_of(fresh.leaves);
   for (const CellList& cells : members_of(groups)) {
     std::vector<std::int64_t> votes(fresh.branches.size());
     for (const std::int64_t cell : cells) ++votes[fresh.leaves[cell]];
     const auto home = std::max_element(votes.begin(), votes.end()) - votes.begin();
-    const bool whole = options.rounds == 0 || 4 * votes[home] >= 3 * length(cells);
+    bool straddles = 4 * votes[home] < 3 * length(cells);
+    // Nor may it swallow a small lineage, which a search within the group could miss.
+    for (std::size_t b = 0; b < branch_cells.size(); ++b) {
+      straddles |= fresh.branches[b].lineage != fresh.branches[home].lineage &&
+                   4 * votes[b] > 3 * length(branch_cells[b]);
+    }
+    const bool whole = options.rounds == 0 || !straddles;
     Labels alone(votes.size(), unassigned);
     Labels& branches = whole ? alone : pooled;
     for (const std::int64_t cell : cells) {

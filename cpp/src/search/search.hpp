@@ -41,6 +41,6 @@ void grow(SearchTree& tree, const Dataset& data, const ClusterOptions& options,
 
 /// Whether a checkpoint holds a tree. One of version 1 has only labels.
 [[nodiscard]] bool holds_tree(const Checkpoint& checkpoint);
-[[nodiscard]] SearchTree restore(const Checkpoint& checkpoint, const Dataset& data);
+[[nodiscard]] SearchTree restore(const Checkpoint& saved, const Dataset& data);
 
 }  // namespace neurocensus

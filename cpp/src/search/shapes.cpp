@@ -19,8 +19,9 @@ Symmetric squares(const Scatter& group, int num_axes, double weight) {
   Symmetric result{num_axes};
   for (int i = 0; i < num_axes; ++i) {
     const double mean = group.sum[i] / group.cells;
-    for (int j = 0; j <= i; ++j)
+    for (int j = 0; j <= i; ++j) {
       result(i, j) = weight * (group.products[i][j] - mean * group.sum[j]);
+    }
   }
   return result;
 }

@@ -18,8 +18,9 @@ class Curve {
  public:
   template <class Function>
   explicit Curve(const Function& function) {
-    for (std::int32_t i = first; i <= last; ++i)
+    for (std::int32_t i = first; i <= last; ++i) {
       values_.push_back(function(bit_cast<float>(i << 20)));
+    }
   }
   [[nodiscard]] double operator()(float x) const {
     const std::int32_t bits = std::clamp(bit_cast<std::int32_t>(x), first << 20, (last << 20) - 1);
@@ -123,8 +124,9 @@ GeneSpread measure_spread(const Plan& plan, std::int64_t num_genes, const Runner
   }
   const auto cells = static_cast<double>(plan.sizes.size());
   const double freedom = std::max(cells - static_cast<double>(plan.batch_weights.size()), 1.0);
-  for (auto* array : {&spread.means, &spread.mean_roots, &spread.variances})
+  for (auto* array : {&spread.means, &spread.mean_roots, &spread.variances}) {
     array->resize(num_genes);
+  }
   for (std::int64_t g = 0; g < num_genes; ++g) {
     spread.means[g] = static_cast<float>(values[g] / cells);
     spread.mean_roots[g] = static_cast<float>(roots[g] / cells);

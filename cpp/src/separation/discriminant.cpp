@@ -85,8 +85,9 @@ void score_sample(const Profiles& profiles, std::int32_t k, const GroupSize& siz
     for (std::size_t first = 0; own.cells > 0 && first < pairs.size(); first += point_width) {
       const std::size_t last = std::min(first + point_width, pairs.size());
       Lines lines(profiles, own, runner);
-      for (auto i = first; i < last; ++i)
+      for (auto i = first; i < last; ++i) {
         lines.add(profiles.groups[pairs[i]->first + pairs[i]->second - k]);
+      }
       for (std::int64_t cell = fold; cell < sample.num_cells(); cell += num_folds) {
         const Point places =
             lines.place(sample.row(cell), cells.depths[cell], cells.batch(cell), taker);
