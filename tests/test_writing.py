@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 COMMANDS = {
     "demo": "",
     "cluster": "{counts.h5ad}",
+    "cut": "{found} --groups 2",
     "train": "{counts.h5ad} --labels label",
     "assign": "{model.h5} {counts.h5ad}",
     "panel": "{model.h5} --genes 5",
@@ -49,6 +50,7 @@ def inputs(tmp_path_factory):
     adata = nc.datasets.simulate_cells(200, 300, 2)
     adata.write_h5ad(folder / "counts.h5ad")
     nc.tl.cluster(adata, save_model=folder / "model.h5", checkpoint=folder / "state.h5")
+    CliRunner().invoke(app, ["cluster", f"{folder}/counts.h5ad", "--out", f"{folder}/found"])
     nc.tracing.simulate_experiment(4, 2).to_csv(folder / "brains.csv", index=False)
     texts = {
         "atlas.csv": "id,acronym,name,parent_structure_id\n1,root,root,\n2,V,Visual area,1\n",
@@ -186,8 +188,9 @@ def test_an_input_among_the_earlier_results_is_kept(case, tmp_path):
     before = contents(case.out)
     words = [word for word in COMMANDS.get(case.writer, "").split() if word[0] == "{"]
     for word in words:
+        inside = case.table.relative_to(case.out) if "." in word else ""  # a file, or a folder
         with pytest.raises(nc.InputError, match="an input"):
-            case.run(moved={word: tmp_path / "alias" / case.table.relative_to(case.out)})
+            case.run(moved={word: tmp_path / "alias" / inside})
     assert contents(case.out) == before
 
 
