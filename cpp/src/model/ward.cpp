@@ -20,6 +20,10 @@ Tree ward_tree(Distances distances, std::vector<double> sizes) {
   std::vector<std::int32_t> nodes = live;
   std::vector<std::vector<std::int32_t>> leaves(count);
   std::vector<std::int32_t> partners(count);
+  // A join brings no row nearer to another, so a row that has lost its partner keeps its gap as a
+  // lower bound, and looks again only when that is the least. Else ties would take cubic time.
+  constexpr std::int32_t lost = -1;
+  std::vector<double> gaps(count);
   const auto find_partner = [&](std::int32_t i) {
     partners[i] = i;
     for (const std::int32_t j : live) {
@@ -27,6 +31,7 @@ Tree ward_tree(Distances distances, std::vector<double> sizes) {
         partners[i] = j;
       }
     }
+    gaps[i] = distances[i][partners[i]];
   };
   for (const std::int32_t i : live) {
     leaves[i] = {i};
@@ -34,9 +39,12 @@ Tree ward_tree(Distances distances, std::vector<double> sizes) {
   }
   Tree tree;
   while (live.size() > 1) {
-    const std::int32_t a = *std::min_element(live.begin(), live.end(), [&](auto i, auto j) {
-      return distances[i][partners[i]] < distances[j][partners[j]];
-    });
+    const std::int32_t a = *std::min_element(live.begin(), live.end(),
+                                             [&](auto i, auto j) { return gaps[i] < gaps[j]; });
+    if (partners[a] == lost) {
+      find_partner(a);
+      continue;
+    }
     const std::int32_t b = partners[a];
     const double height = distances[a][b];
     live.erase(std::find(live.begin(), live.end(), b));
@@ -52,8 +60,9 @@ Tree ward_tree(Distances distances, std::vector<double> sizes) {
     sizes[a] += sizes[b];
     leaves[a].insert(leaves[a].end(), leaves[b].begin(), leaves[b].end());
     for (const std::int32_t k : live) {
-      if (k == a || partners[k] == a || partners[k] == b) find_partner(k);
+      if (partners[k] == a || partners[k] == b) partners[k] = lost;
     }
+    find_partner(a);
   }
   tree.leaves = leaves[live.front()];
   return tree;
