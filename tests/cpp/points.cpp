@@ -151,6 +151,7 @@ TEST_CASE("the moments of a root are near those of the negative binomial") {
 
 TEST_CASE("the nearest points are those that a sort finds") {
   constexpr int count = 5;
+  constexpr float none = 1e9F;
   for (const InstructionSet set : supported_instruction_sets()) {
     const Runner runner({2, set, {}, {}});
     for (const int size : {1, 2, 5, 31, 32, 33, 270}) {
@@ -162,24 +163,25 @@ TEST_CASE("the nearest points are those that a sort finds") {
           std::copy_n(below(random, point_width, 9).begin(), point_width, point.begin());
         const Labels batches = num_axes == 7 ? below(random, size, 2) : Labels();
         const Nearest found = nearest_points(points, num_axes, count, batches, runner);
-        Labels wanted;
         bool exact = true;
         for (int i = 0; i < size; ++i) {
-          std::vector<std::pair<float, std::int32_t>> others;
+          std::vector<float> squares(size, none);
           for (int j = 0; j < size; ++j) {
             if (batches.empty() ? i == j : batches[i] == batches[j]) continue;
             const Point step = points[i] - points[j];
-            others.emplace_back(
-                std::inner_product(step.begin(), step.begin() + num_axes, step.begin(), 0.0F), j);
+            squares[j] =
+                std::inner_product(step.begin(), step.begin() + num_axes, step.begin(), 0.0F);
           }
-          std::sort(others.begin(), others.end());
-          others.resize(count, {0, -1});
-          for (const auto& [distance, j] : others) {
-            exact = exact && (j < 0 || found.distances[wanted.size()] == distance);
-            wanted.push_back(j);
+          auto sorted = squares;
+          std::sort(sorted.begin(), sorted.end());
+          sorted.resize(count, none);
+          // Of points that tie, any may be given, but none twice.
+          for (int k = 0; k < count; ++k) {
+            const std::int32_t j = found.points[i * count + k];
+            exact &= (j < 0 ? none : std::exchange(squares[j], -1.0F)) == sorted[k];
+            exact &= j < 0 || (sorted[k] != none && found.distances[i * count + k] == sorted[k]);
           }
         }
-        CHECK(found.points == wanted);
         CHECK(exact);
       }
     }
