@@ -198,16 +198,34 @@ double counts_per_cell(const CountSource& counts, const CellList& cells,
 
 void for_each_sample(const CountSource& counts, const std::vector<CellList>& lists,
                      const Runner& runner,
-                     const std::function<void(std::int64_t, SparseRows)>& body) {
+                     const std::function<void(std::int64_t, const SparseRows&)>& body) {
   // Largest first, so that no thread is left with a long task at the end.
   std::vector<std::int64_t> order(lists.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
                    [&](auto i, auto j) { return lists[i].size() > lists[j].size(); });
   if (!counts.is_remote()) {
-    return runner.for_each(static_cast<std::int64_t>(order.size()), [&](std::int64_t i, int) {
-      body(order[i], counts.fetch(lists[order[i]], runner.nested()));
-    });
+    const auto* local = dynamic_cast<const LocalSource*>(&counts);
+    std::vector<SparseRows> rooms(runner.num_threads());
+    const auto visit = [&](std::int64_t list, SparseRows& rows) {
+      if (local != nullptr) {
+        local->fetch_into(rows, lists[list], Runner(runner.nested()));
+      } else {
+        rows = counts.fetch(lists[list], runner.nested());
+      }
+      body(list, rows);
+    };
+    // A list that is more than one thread's share gets all the threads.
+    std::int64_t left = 0;
+    for (const CellList& list : lists) left += length(list);
+    auto next = order.begin();
+    for (; next != order.end() && 2 * length(lists[*next]) * runner.num_threads() > 3 * left;
+         ++next) {
+      left -= length(lists[*next]);
+      visit(*next, rooms[0]);
+    }
+    return runner.for_each(order.end() - next,
+                           [&](std::int64_t i, int thread) { visit(next[i], rooms[thread]); });
   }
   for (std::size_t first = 0; first < order.size();) {
     CellList cells;
@@ -219,9 +237,9 @@ void for_each_sample(const CountSource& counts, const std::vector<CellList>& lis
       cells.insert(cells.end(), list.begin(), list.end());
     }
     const SparseRows wave = counts.fetch(cells, runner.nested());
-    for_each_sample(SampleSource(wave), rows, runner, [&](std::int64_t i, SparseRows sample) {
-      body(order[first + i], std::move(sample));
-    });
+    for_each_sample(
+        SampleSource(wave), rows, runner,
+        [&](std::int64_t i, const SparseRows& sample) { body(order[first + i], sample); });
     first += rows.size();
   }
 }

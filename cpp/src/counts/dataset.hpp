@@ -90,6 +90,6 @@ constexpr std::int64_t wave_cells = 30000;
 /// Calls `body(i, counts of lists[i])` for each list, in parallel and in bounded memory.
 void for_each_sample(const CountSource& counts, const std::vector<CellList>& lists,
                      const Runner& runner,
-                     const std::function<void(std::int64_t, SparseRows)>& body);
+                     const std::function<void(std::int64_t, const SparseRows&)>& body);
 
 }  // namespace neurocensus

@@ -98,8 +98,13 @@ Arrays LocalSource::run(const Pass& pass, const CellList& cells, const Arrays& i
 }
 
 SparseRows LocalSource::fetch(const CellList& cells, const Execution& execution) const {
+  SparseRows rows;
+  fetch_into(rows, cells, Runner(execution));
+  return rows;
+}
+
+void LocalSource::fetch_into(SparseRows& rows, const CellList& cells, const Runner& runner) const {
   check_cells(cells, num_cells());
-  const Runner runner(execution);
   const std::int64_t count = length(cells);
   std::vector<Buffer> buffers(runner.num_threads());
   std::vector<std::int64_t> starts(count + 1);
@@ -107,7 +112,8 @@ SparseRows LocalSource::fetch(const CellList& cells, const Execution& execution)
     for (auto i = begin; i < end; ++i) starts[i + 1] = size_bound(cells[i], buffers[thread]);
   });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  SparseRows rows{num_genes(), std::vector<std::int64_t>(count + 1), {}, {}};
+  rows.num_genes = num_genes();
+  rows.offsets.assign(count + 1, 0);
   runner.resize(rows.genes, starts.back());
   runner.resize(rows.values, starts.back());
   runner.for_ranges(count, cells_per_task, [&](auto begin, auto end, int thread) {
@@ -128,7 +134,6 @@ SparseRows LocalSource::fetch(const CellList& cells, const Execution& execution)
   }
   rows.genes.resize(rows.offsets.back());
   rows.values.resize(rows.offsets.back());
-  return rows;
 }
 
 void PassCells::for_each(const std::function<void(std::int64_t, Row, int)>& body) const {

@@ -40,6 +40,8 @@ class LocalSource : public CountSource {
   [[nodiscard]] virtual std::int64_t size_bound(std::int64_t cell, Buffer& buffer) const = 0;
 
   [[nodiscard]] SparseRows fetch(const CellList& cells, const Execution& execution) const final;
+  /// The same, in memory that `rows` already has.
+  void fetch_into(SparseRows& rows, const CellList& cells, const Runner& runner) const;
   Arrays run(const Pass& pass, const CellList& cells, const Arrays& inputs, GroupSums& sums,
              const Execution& execution) const final;
 };

@@ -24,6 +24,9 @@
 namespace neurocensus {
 namespace {
 
+/// Of each cluster. More would hardly change a verdict.
+constexpr std::int64_t compared_cells = 600;
+
 /// The clusters as they stand, and how they lie.
 struct Landscape {
   Profiles profiles;
@@ -145,6 +148,7 @@ class Finish {
     }
     SeparationOptions separation;
     separation.seed = options_->seed;
+    separation.max_cells = compared_cells;
     auto& pairs = result_->pairs = separate(partition_, landscape.profiles, landscape.distances,
                                             lineages_, separation, *runner_);
     const auto sizes = landscape.profiles.cells();

@@ -74,6 +74,24 @@ void accumulate(float* table, const std::int32_t* genes, const float* values, st
   }
 }
 
+void accumulate_roots(float* table, const float* lifts, const std::int32_t* genes,
+                      const float* values, std::int64_t size, float scale, float lift,
+                      const float* point) {
+  Floats own[parts / 2];
+  std::memcpy(own, point, sizeof own);
+  for_runs(size, [&](std::int64_t begin, std::int64_t count) {
+    float roots[run_length];
+    look_up(lifts, genes + begin, count, roots);
+    for (std::int64_t i = 0; i < count; ++i)
+      roots[i] = __builtin_sqrtf(values[begin + i] * scale * (1 + lift * roots[i]));
+    for (std::int64_t i = 0; i < count; ++i) {
+      float* row = table + std::int64_t{genes[begin + i]} * (point_width / 2);
+      for (int v = 0; v < parts / 2; ++v)
+        store(row + v * float_width, part_of(row, 0, v) + roots[i] * own[v]);
+    }
+  });
+}
+
 void multiply(const float* table, const float* values, int count, float* product) {
   Floats sums[parts] = {};
   for (int axis = 0; axis < count; ++axis) {
@@ -123,45 +141,59 @@ inline void insert(float distance, std::int32_t point, int count, std::int32_t* 
   found[place] = point;
 }
 
-void nearest(const PointBlocks& blocks, const float* queries, const std::int32_t* batches,
-             int count, std::int32_t* found, float* distances) {
+/// Compares the queries with two vectors' worth of points.
+inline void compare(const PointBlocks& blocks, std::int64_t first, const float* queries,
+                    const std::int32_t* batches, int count, std::int32_t* found, float* distances) {
+  const std::int64_t within = first % block_points;
+  const float* block = blocks.coordinates + (first - within) * blocks.num_axes + within;
+  Floats sums[block_queries][2];
+  for (auto& sum : sums) {
+    for (int v = 0; v < 2; ++v) sum[v] = load<Floats>(blocks.half_norms + first + v * float_width);
+  }
+  for (int axis = 0; axis < blocks.num_axes; ++axis) {
+    for (int v = 0; v < 2; ++v) {
+      const auto column = load<Floats>(block + axis * block_points + v * float_width);
+      for (int q = 0; q < block_queries; ++q) {
+        sums[q][v] -= column * queries[q * point_width + axis];
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (int q = 0; q < block_queries; ++q) {
+    const float limit = distances[q * count + count - 1];
+    unsigned mask = 0;
+    for (int v = 0; v < 2; ++v) {
+      const Ints other = load<Ints>(blocks.batches + first + v * float_width) != batches[q];
+      mask |= lanes_of(other & (sums[q][v] < limit)) << (v * float_width);
+    }
+    if (mask == 0) continue;
+    float near[2 * float_width];
+    store(near, sums[q][0]);
+    store(near + float_width, sums[q][1]);
+    for (; mask != 0; mask &= mask - 1) {
+      const int lane = __builtin_ctz(mask);
+      insert(near[lane], static_cast<std::int32_t>(first) + lane, count, found + q * count,
+             distances + q * count);
+    }
+  }
+}
+
+void nearest(const PointBlocks& blocks, const BlockVisit* visits, std::int64_t num_visits,
+             const float* queries, std::int64_t first_query, int count, std::int32_t* found,
+             float* distances) {
   for (int i = 0; i < block_queries * count; ++i) {
     found[i] = -1;
     distances[i] = 1e30F;
   }
-  for (std::int64_t first = 0; first < blocks.num_blocks * block_points; first += 2 * float_width) {
-    const std::int64_t within = first % block_points;
-    const float* block = blocks.coordinates + (first - within) * blocks.num_axes + within;
-    Floats sums[block_queries][2];
-    for (auto& sum : sums) {
-      for (int v = 0; v < 2; ++v)
-        sum[v] = load<Floats>(blocks.half_norms + first + v * float_width);
-    }
-    for (int axis = 0; axis < blocks.num_axes; ++axis) {
-      for (int v = 0; v < 2; ++v) {
-        const auto column = load<Floats>(block + axis * block_points + v * float_width);
-        for (int q = 0; q < block_queries; ++q) {
-          sums[q][v] -= column * queries[q * point_width + axis];
-        }
-      }
-    }
-#pragma GCC unroll 4
+  for (const BlockVisit* visit = visits; visit != visits + num_visits; ++visit) {
+    bool within_reach = false;
     for (int q = 0; q < block_queries; ++q) {
-      const float limit = distances[q * count + count - 1];
-      unsigned mask = 0;
-      for (int v = 0; v < 2; ++v) {
-        const Ints other = load<Ints>(blocks.batches + first + v * float_width) != batches[q];
-        mask |= lanes_of(other & (sums[q][v] < limit)) << (v * float_width);
-      }
-      if (mask == 0) continue;
-      float near[2 * float_width];
-      store(near, sums[q][0]);
-      store(near + float_width, sums[q][1]);
-      for (; mask != 0; mask &= mask - 1) {
-        const int lane = __builtin_ctz(mask);
-        insert(near[lane], static_cast<std::int32_t>(first) + lane, count, found + q * count,
-               distances + q * count);
-      }
+      within_reach |=
+          visit->bound - blocks.half_norms[first_query + q] < distances[q * count + count - 1];
+    }
+    for (int within = 0; within_reach && within < block_points; within += 2 * float_width) {
+      compare(blocks, std::int64_t{visit->block} * block_points + within, queries,
+              blocks.batches + first_query, count, found, distances);
     }
   }
 }
@@ -170,8 +202,9 @@ void nearest(const PointBlocks& blocks, const float* queries, const std::int32_t
 
 template <InstructionSet>
 Points Points::make() {
-  return {kernels::add_roots, kernels::take_roots, kernels::project,      kernels::accumulate,
-          kernels::multiply,  kernels::dot,        kernels::root_moments, kernels::nearest};
+  return {kernels::add_roots,  kernels::take_roots,       kernels::project,
+          kernels::accumulate, kernels::accumulate_roots, kernels::multiply,
+          kernels::dot,        kernels::root_moments,     kernels::nearest};
 }
 
 template Points Points::make<compiled_set>();

@@ -18,8 +18,13 @@ struct PointBlocks {
   const float* coordinates;     ///< By block, then axis, then point.
   const float* half_norms;      ///< Half the squared length; infinite for padding.
   const std::int32_t* batches;  ///< Points of a query's own batch are passed over.
-  std::int64_t num_blocks;
   int num_axes;
+};
+
+/// A block to be searched, and half the squared distance that no query comes closer to it than.
+struct BlockVisit {
+  std::int32_t block;
+  float bound;
 };
 
 /// Inner loops on cells as points. Sparse rows come as `genes` and `values` of length `size`.
@@ -41,6 +46,12 @@ struct Points {
   void (*accumulate)(float* table, const std::int32_t* genes, const float* values,
                      std::int64_t size, const float* point);
 
+  /// The same for the first half of the point alone, and a table that is half as wide, with value
+  /// as `take_roots` would leave it but for the cap.
+  void (*accumulate_roots)(float* table, const float* lifts, const std::int32_t* genes,
+                           const float* values, std::int64_t size, float scale, float lift,
+                           const float* point);
+
   /// product = sum over the first `count` axes of values[axis] * table[axis].
   void (*multiply)(const float* table, const float* values, int count, float* product);
 
@@ -50,10 +61,11 @@ struct Points {
   void (*root_moments)(const float* rates, const float* dispersions, float scale, std::int64_t size,
                        float* means, float* variances);
 
-  /// The `count` nearest to each of `block_queries` consecutive points, nearest first, with half
-  /// their squared distance less half the query's squared length. Unfilled places hold -1.
-  void (*nearest)(const PointBlocks& blocks, const float* queries, const std::int32_t* batches,
-                  int count, std::int32_t* found, float* distances);
+  /// The `count` nearest to each of `block_queries` points from `first_query`, nearest first, with
+  /// half their squared distance less half the query's squared length. Unfilled places hold -1.
+  void (*nearest)(const PointBlocks& blocks, const BlockVisit* visits, std::int64_t num_visits,
+                  const float* queries, std::int64_t first_query, int count, std::int32_t* found,
+                  float* distances);
 
   template <InstructionSet>
   static Points make();

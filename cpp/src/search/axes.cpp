@@ -79,7 +79,8 @@ class Fit {
         value = weights[g] * static_cast<float>(random.uniform() - 0.5);
     }
     use(chosen, weights);
-    iterate(std::move(directions), static_cast<int>(tuning.iterations));
+    place(std::move(directions));
+    improve(static_cast<int>(tuning.iterations));
     const double chance = chance_variance(weights, length(centred_));
     if (variances_[0] < tuning.first_axis * chance) return false;
     while (axes_.real < point_width && variances_[axes_.real] > tuning.real_axis * chance)
@@ -90,27 +91,7 @@ class Fit {
   /// Fits again, to those of all the genes that follow the real axes. Close relatives differ in
   /// many genes that hardly vary more for it, and the rest only add noise.
   void sharpen() {
-    const Roots every = all_.roots(sequence(sample_->num_genes), plan_.usual_depth, quantum_);
-    const PointList all = covariances(
-        sample_->num_genes, 4 * chunk_cells, [&](std::int64_t cell, std::vector<float>& values) {
-          Row row = sample_->row(cell);
-          values.assign(row.values, row.values + row.size);
-          const float inverse = 1 / plan_.sizes[cell];
-          kernels_.take_roots(every.lifts.data(), every.caps.data(), row.genes, values.data(),
-                              row.size, inverse / quantum_, inverse - 1);
-          row.values = values.data();
-          return row;
-        });
-    Point inverses{};
-    for (int k = 0; k < axes_.real; ++k)
-      inverses[k] = static_cast<float>(centred_.size()) / variances_[k];
-    std::vector<float> chi2(sample_->num_genes);
-    for (std::size_t g = 0; g < chi2.size(); ++g) {
-      if (all_.weights[g] == 0) continue;
-      Point squares = all[g];
-      squares.scale(all[g]);
-      chi2[g] = squares.dot(inverses) / all_.spread.variances[g];
-    }
+    const std::vector<float> chi2 = following();
     const auto chance =
         static_cast<float>(axes_.real + tuning.follower_errors * std::sqrt(2.0 * axes_.real));
     const auto chosen = strongest(chi2, chance, static_cast<std::ptrdiff_t>(tuning.max_genes));
@@ -118,7 +99,7 @@ class Fit {
     std::vector<float> weights;
     for (const std::int32_t g : chosen) weights.push_back(std::sqrt(1 - chance / chi2[g]));
     use(chosen, weights);
-    iterate(as_directions(pick(all, chosen)), 1);
+    improve(2);
   }
 
   /// Each axis counts by the share of its variance that is not noise, for which the weakest stands.
@@ -164,16 +145,10 @@ class Fit {
     }
   }
 
-  /// Improves the directions a number of times, and leaves the cells on their principal axes.
-  void iterate(PointList directions, int iterations) {
-    for (int i = 0; i < iterations; ++i) {
-      place(std::move(directions));
-      directions =
-          as_directions(covariances(length(scales_), chunk_cells, [&](std::int64_t cell, auto&) {
-            return axes_.rows.row(cell);
-          }));
-    }
-    place(std::move(directions));
+  /// Takes the genes' covariances with the cells' places as better directions, a number of times,
+  /// and leaves the cells on their principal axes.
+  void improve(int iterations) {
+    for (int i = 0; i < iterations; ++i) place(as_directions(covariances()));
     const PointList gram = products(centred_, plan_.weights);
     const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
         Eigen::Map<const Eigen::MatrixXf>(floats(gram), point_width, point_width).cast<double>());
@@ -219,27 +194,64 @@ class Fit {
     }
   }
 
-  /// Each gene's covariance with the cells' places, for the rows that `row_of(cell, room)` gives.
-  template <class RowOf>
-  [[nodiscard]] PointList covariances(std::int64_t num_genes, std::int64_t step,
-                                      const RowOf& row_of) const {
+  /// Adds up `add(cell, its weighted place, table)` over the cells, `step` of them to a table.
+  template <class Add>
+  [[nodiscard]] PointList sum_over_cells(std::int64_t rows, std::int64_t step,
+                                         const Add& add) const {
     const std::int64_t count = length(centred_);
     std::vector<PointList> parts((count + step - 1) / step);
     runner_->for_ranges(count, step, [&](std::int64_t begin, std::int64_t end, int) {
       PointList& part = parts[begin / step];
-      part.resize(num_genes);
-      std::vector<float> room;
+      part.resize(rows);
       for (auto cell = begin; cell < end; ++cell) {
-        const Row row = row_of(cell, room);
         Point weighted = centred_[cell];
         weighted.scale(plan_.weights[cell] / static_cast<float>(count));
-        kernels_.accumulate(floats(part), row.genes, row.values, row.size, weighted.data());
+        add(cell, weighted.data(), floats(part));
       }
     });
     for (std::size_t i = 1; i < parts.size(); ++i) {
-      for (std::int64_t g = 0; g < num_genes; ++g) parts[0][g].add(parts[i][g]);
+      for (std::int64_t g = 0; g < rows; ++g) parts[0][g].add(parts[i][g]);
     }
     return std::move(parts[0]);
+  }
+
+  /// Each chosen gene's covariance with the cells' places.
+  [[nodiscard]] PointList covariances() const {
+    return sum_over_cells(length(scales_), chunk_cells,
+                          [&](std::int64_t cell, const float* place, float* table) {
+                            const Row row = axes_.rows.row(cell);
+                            kernels_.accumulate(table, row.genes, row.values, row.size, place);
+                          });
+  }
+
+  /// Every gene's chi-squared for following the real axes, which are taken half a point at a time.
+  [[nodiscard]] std::vector<float> following() const {
+    constexpr int half = point_width / 2;
+    std::vector<float> lifts(sample_->num_genes);
+    for (std::size_t g = 0; g < lifts.size(); ++g)
+      lifts[g] = Roots::lift / (all_.spread.means[g] + Roots::lift);
+    std::vector<float> chi2(lifts.size());
+    for (int first = 0; first < axes_.real; first += half) {
+      const PointList sums = sum_over_cells(
+          (length(lifts) + 1) / 2, 3 * chunk_cells,
+          [&](std::int64_t cell, const float* place, float* table) {
+            const Row row = sample_->row(cell);
+            const float inverse = 1 / plan_.sizes[cell];
+            kernels_.accumulate_roots(table, lifts.data(), row.genes, row.values, row.size,
+                                      inverse / quantum_, inverse - 1, place + first);
+          });
+      std::array<float, half> inverses{};
+      for (int k = 0; k < half && first + k < axes_.real; ++k)
+        inverses[k] = static_cast<float>(centred_.size()) / variances_[first + k];
+      for (std::size_t g = 0; g < chi2.size(); ++g) {
+        if (all_.weights[g] == 0) continue;
+        const float* own = floats(sums) + g * half;
+        std::array<float, 4> lanes{};
+        for (int k = 0; k < half; ++k) lanes[k % 4] += own[k] * own[k] * inverses[k];
+        chi2[g] += ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) / all_.spread.variances[g];
+      }
+    }
+    return chi2;
   }
 
   /// Covariances as orthogonal columns of unit length. Those that depend on the others vanish.

@@ -6,6 +6,7 @@
 
 #include "runtime/random.hpp"
 #include "search/parts.hpp"
+#include "search/pursuit.hpp"
 #include "search/tuning.hpp"
 
 namespace neurocensus {
@@ -65,8 +66,16 @@ Graph neighbour_graph(const Axes& axes, const Runner& runner) {
   for (Point& point : points)
     point.scale(1 / std::sqrt(std::sqrt(std::sqrt(point.dot(point) + 1e-12F))));
   const auto count = std::clamp<std::int64_t>(length(points) / 5, 1, tuning.neighbours);
-  return shared_neighbours(nearest_points(points, axes.count, static_cast<int>(count), {}, runner),
-                           runner);
+  return shared_neighbours(
+      nearest_points(std::move(points), axes.count, static_cast<int>(count), {}, runner), runner);
+}
+
+/// The commonest label, and how many have it.
+std::pair<std::int64_t, std::int64_t> largest(const Labels& labels) {
+  std::vector<std::int64_t> sizes(*std::max_element(labels.begin(), labels.end()) + 1);
+  for (const std::int32_t label : labels) ++sizes[label];
+  const auto most = std::max_element(sizes.begin(), sizes.end());
+  return {most - sizes.begin(), *most};
 }
 
 /// The share of the edges that run between groups.
@@ -147,7 +156,13 @@ void describe(Division& division, const Parts& parts, const Labels& places, doub
     for (std::int32_t q = 0; q < length(sizes); ++q) {
       if (q == p || sizes[p].empty() || sizes[q].empty()) continue;
       const double markers = parts.markers(places[p], places[q]).on_off;
-      if (markers <= tuning.refined_markers * least) lineages.join(p, q);
+      const auto plainly_apart = [&] {
+        return markers > tuning.plain_markers &&
+               std::min(length(sizes[p]), length(sizes[q])) >= tuning.plain_cells &&
+               parts.contrast(places[p], places[q]).d_prime > tuning.plain_d_prime;
+      };
+      if (p < q && markers <= tuning.refined_markers * least && !plainly_apart())
+        lineages.join(p, q);
       // Near and large parts count most.
       const double square = (markers + 0.1) * (markers + 0.1);
       total += static_cast<double>(sizes[q].size()) / (square * square);
@@ -183,41 +198,58 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
     alignment.apply(axes.points[i], cells.batches[i], kernels);
   const Graph graph = neighbour_graph(axes, runner);
 
-  Division division;
-  // Parts stand if a gap or enough markers lie between them. With `least`, they are lineages.
-  const auto attempt = [&](const Labels& found, double resolution, double least) {
-    if (*std::max_element(found.begin(), found.end()) == 0) return false;
+  // Parts stand if a gap or enough markers lie between them.
+  const auto distinct = [&](const Labels& found, double Markers::* kind, double least) {
+    if (*std::max_element(found.begin(), found.end()) == 0) return Labels();
     Parts parts(axes, graph, found, runner);
-    if (parts.merge_unless(context.min_cells, [&](const Contrast& c) {
-          return c.gap || (std::isinf(least) ? c.markers.graded > tuning.cluster_markers
-                                             : c.markers.on_off > least);
-        }) < 2)
-      return false;
-    Labels labels = parts.labels();
-    const Shapes shapes = refine(axes, labels, runner);
-    if (std::count(labels.begin(), labels.end(), labels[0]) == length(labels)) return false;
-    division = {std::vector<Division::Part>(shapes.means.size()), labels,
-                as_tables(axes, alignment, shapes)};
-    Labels places(shapes.means.size());
-    compact(labels);
-    for (std::size_t cell = 0; cell < labels.size(); ++cell)
-      places[division.labels[cell]] = labels[cell];
-    describe(division, Parts(axes, graph, labels, runner), places, least);
-    resample(division, graph, resolution, runner);
-    return true;
+    const auto stands = [&](const Contrast& c) { return c.gap || c.markers.*kind > least; };
+    return parts.merge_unless(context.min_cells, stands) < 2 ? Labels() : parts.labels();
   };
-  const double least = std::max(tuning.type_markers, tuning.relative_markers * context.markers);
+  const auto tiles = [&] {
+    Labels found = distinct(communities(graph, tuning.tile_resolution, 0), &Markers::graded,
+                            tuning.cluster_markers);
+    Labels finer = found.empty() ? Labels(axes.points.size()) : found;
+    const auto [main, most] = largest(finer);
+    if (most < tuning.settled_share * length(finer)) return found;
+    const auto members = members_of<std::int32_t>(finer);
+    const Labels side = pursue(axes.points, members[main], std::min(axes.real + 2, axes.count),
+                               context.min_cells, runner);
+    if (side.empty() || length(side) == most) return found;
+    for (const std::int32_t cell : side) finer[cell] = static_cast<std::int32_t>(members.size());
+    return distinct(finer, &Markers::graded, tuning.cluster_markers);
+  };
+  double least = std::max(tuning.type_markers, tuning.relative_markers * context.markers);
   double resolution = std::max(tuning.resolution * context.share, tuning.min_resolution);
-  Labels coarse = communities(graph, resolution, 0);
-  if (const double extra = tuning.stray_resolution * context.share * stray_share(graph, coarse);
-      extra > 0.1 * resolution) {
-    resolution += extra;
-    coarse = communities(graph, resolution, 0);
+  Labels labels = communities(graph, resolution, 0);
+  const double extra = tuning.stray_resolution * context.share * stray_share(graph, labels);
+  if (extra > 0.1 * resolution) labels = communities(graph, resolution += extra, 0);
+  labels = distinct(labels, &Markers::on_off, least);
+  const bool lineages = !labels.empty();
+  if (!lineages) {
+    labels = tiles();
+    resolution = tuning.tile_resolution;
+    least = std::numeric_limits<double>::infinity();
   }
-  if (!attempt(coarse, resolution, least)) {
-    attempt(communities(graph, tuning.tile_resolution, 0), tuning.tile_resolution,
-            std::numeric_limits<double>::infinity());
+  if (labels.empty()) return {};
+  // Where a group only sheds a few cells, and tiles find no more, its next search would not either.
+  const std::int64_t most = largest(labels).second;
+  bool settled = most > tuning.settled_share * length(labels) && axes.real < point_width / 2;
+  if (settled && lineages) {
+    const Labels finer = tiles();
+    settled = finer.empty() || largest(finer).second + context.min_cells > most;
   }
+
+  const Shapes shapes = refine(axes, labels, runner);
+  if (largest(labels).second == length(labels)) return {};
+  Division division{std::vector<Division::Part>(shapes.means.size()), labels,
+                    as_tables(axes, alignment, shapes)};
+  division.parts[largest(labels).first].settled = settled;
+  Labels places(shapes.means.size());
+  compact(labels);
+  for (std::size_t cell = 0; cell < labels.size(); ++cell)
+    places[division.labels[cell]] = labels[cell];
+  describe(division, Parts(axes, graph, labels, runner), places, least);
+  resample(division, graph, resolution, runner);
   return division;
 }
 

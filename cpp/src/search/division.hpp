@@ -24,6 +24,7 @@ struct Division {
     float markers = 0;         ///< Against the nearest other parts.
     float stability = 1;       ///< Its overlap with what a resampled graph finds.
     std::int32_t rival = 0;    ///< The part with which it is then most confused.
+    bool settled = false;      ///< It needs no search of its own.
   };
   std::vector<Part> parts;  ///< Empty if the group is whole.
   Labels labels;            ///< For each cell of the sample.

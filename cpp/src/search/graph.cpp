@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <deque>
-#include <limits>
 #include <numeric>
 #include <utility>
 
-#include "kernels/dispatch.hpp"
 #include "runtime/basics.hpp"
 #include "runtime/random.hpp"
 
 namespace neurocensus {
 namespace {
 
-constexpr std::int64_t points_per_task = 256;
+constexpr std::int64_t points_per_task = 1024;
 /// Of an edge whose ends share no neighbour.
 constexpr double min_weight = 0.03;
 
@@ -96,44 +94,6 @@ Labels louvain(const Graph& graph, double resolution, Random& random) {
 
 }  // namespace
 
-Nearest nearest_points(const PointList& points, int num_axes, int count, Labels batches,
-                       const Runner& runner) {
-  using kernels::block_points;
-  const auto kernels = kernels::select<kernels::Points>(runner.instruction_set());
-  const std::int64_t size = length(points);
-  const std::int64_t padded = round_up(size, block_points);
-  if (batches.empty()) batches = sequence(size);
-  batches.resize(padded);
-  PointList queries = points;
-  queries.resize(padded);
-  PointList storage(padded * num_axes / point_width);
-  float* coordinates = floats(storage);
-  std::vector<float> half_norms(padded, std::numeric_limits<float>::infinity());
-  for (std::int64_t i = 0; i < size; ++i) {
-    std::fill(queries[i].begin() + num_axes, queries[i].end(), 0);
-    half_norms[i] = queries[i].dot(queries[i]) / 2;
-    for (int axis = 0; axis < num_axes; ++axis) {
-      coordinates[(i - i % block_points) * num_axes + axis * block_points + i % block_points] =
-          points[i][axis];
-    }
-  }
-  const kernels::PointBlocks blocks{coordinates, half_norms.data(), batches.data(),
-                                    padded / block_points, num_axes};
-  Nearest result{count, Labels(padded * count), std::vector<float>(padded * count)};
-  runner.for_ranges(size, points_per_task, [&](std::int64_t begin, std::int64_t end, int) {
-    for (auto i = begin; i < end; i += kernels::block_queries) {
-      kernels.nearest(blocks, queries[i].data(), &batches[i], count, &result.points[i * count],
-                      &result.distances[i * count]);
-    }
-    for (auto i = begin * count; i < end * count; ++i) {
-      result.distances[i] = 2 * (result.distances[i] + half_norms[i / count]);
-    }
-  });
-  result.points.resize(size * count);
-  result.distances.resize(size * count);
-  return result;
-}
-
 Graph Graph::between(const Labels& labels) const {
   const auto members = members_of<std::int32_t>(labels);
   Graph coarse;
@@ -156,7 +116,7 @@ Graph shared_neighbours(const Nearest& neighbours, const Runner& runner) {
   const std::int32_t* const near = neighbours.points.data();
   // A mutual pair is one edge of twice the weight, kept by its first point.
   std::vector<float> weights(size * count);
-  runner.for_ranges(size, 4 * points_per_task, [&](std::int64_t begin, std::int64_t end, int) {
+  runner.for_ranges(size, points_per_task, [&](std::int64_t begin, std::int64_t end, int) {
     std::vector<std::uint8_t> marks(size);
     for (auto i = begin; i < end; ++i) {
       for (auto e = i * count; e < (i + 1) * count; ++e) marks[near[e]] = 1;

@@ -146,7 +146,7 @@ Contrast Parts::contrast(std::int32_t first, std::int32_t second) const {
   const Markers found = markers(first, second);
   const double least = flat_d_prime + tuning.gap_allowance * error + flattery(first, second);
   return {pair.valley < tuning.valley && pair.d_prime > least && !found.lone,
-          found.times(blur * blur / (1 + flattery(first, second)))};
+          found.times(blur * blur / (1 + flattery(first, second))), pair.d_prime};
 }
 
 }  // namespace neurocensus

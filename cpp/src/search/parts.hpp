@@ -27,6 +27,7 @@ struct Markers {
 struct Contrast {
   bool gap = false;  ///< Along the discriminant is a valley, which covarying genes cannot give.
   Markers markers;
+  double d_prime = 0;
 };
 
 class Parts {
@@ -41,6 +42,7 @@ class Parts {
   [[nodiscard]] Labels labels() const;
   /// The markers between two parts, by the numbers that `labels` gives them.
   [[nodiscard]] Markers markers(std::int32_t first, std::int32_t second) const;
+  [[nodiscard]] Contrast contrast(std::int32_t first, std::int32_t second) const;
 
  private:
   struct Part {
@@ -53,7 +55,6 @@ class Parts {
 
   /// The axes and the cut were fitted to these same cells, which flatters small parts.
   [[nodiscard]] double flattery(std::int32_t first, std::int32_t second) const;
-  [[nodiscard]] Contrast contrast(std::int32_t first, std::int32_t second) const;
   void merge(std::int32_t kept, std::int32_t gone);
 
   const Axes* axes_;

@@ -17,10 +17,10 @@ using Branch = SearchTree::Branch;
 CellList sample_of(const CellList& cells, const Dataset& data, std::uint64_t seed,
                    std::int32_t branch) {
   const auto size = static_cast<double>(cells.size());
-  const double wanted =
-      std::max({static_cast<double>(tuning.sample_cells),
-                std::ceil(tuning.root_cells * size / static_cast<double>(data.used.size())),
-                std::min<double>(size / 4, tuning.large_cells)});
+  const auto all = static_cast<double>(data.used.size());
+  if (all <= tuning.whole_cells) return cells;
+  const double wanted = std::clamp(std::max(size / 8, tuning.large_cells * size / all),
+                                   tuning.sample_cells, tuning.large_cells);
   return draw(cells, static_cast<std::int64_t>(wanted), seed, branch);
 }
 
@@ -50,7 +50,9 @@ void add_children(SearchTree& tree, std::int32_t parent, const std::vector<Divis
         stays && (staying == length(cells) || (above.markers > 0 && staying > 0.8 * length(cells)));
     tree.branches.push_back(
         {parent, stays ? above.lineage : first + parts[p].lineage, first + parts[p].rival,
-         sizes[p] >= std::max<std::int64_t>(2 * std::int64_t{options.min_cells}, tuning.min_group),
+         !parts[p].settled &&
+             sizes[p] >=
+                 std::max<std::int64_t>(2 * std::int64_t{options.min_cells}, tuning.min_group),
          as_before ? above.markers : parts[p].markers, parts[p].stability});
   }
   for (std::size_t i = 0; i < cells.size(); ++i) tree.leaves[cells[i]] = first + labels[i];

@@ -6,11 +6,10 @@ namespace neurocensus {
 
 /// Every tuned constant of the standard preset. bench/sweep.py scores other values.
 struct Tuning {
-  // Samples. A group's is the largest of these three, or all its cells.
-  double sample_cells = 4000;  ///< Shows a type of a quarter of a per cent.
-  double root_cells =
-      20000;  ///< Times the group's share of the file: smaller files are used whole.
-  double large_cells = 16000;  ///< Or a quarter of the group, if less. Neighbours cost its square.
+  // Samples. A group's is an eighth of it, or its share of the root's, within the two limits.
+  double sample_cells = 2500;  ///< Shows a type of half a per cent. Rarer ones show further down.
+  double large_cells = 12000;  ///< The root's. Neighbours cost its square.
+  double whole_cells = 20000;  ///< A file of no more cells is used whole.
   double min_group = 16;       ///< Fewer cells have no neighbourhoods to tell apart.
 
   // Axes.
@@ -39,8 +38,15 @@ struct Tuning {
   double stray_resolution = 7;
   double min_resolution = 0.03;  ///< What any group gets, however much else is in the file.
   double tile_resolution = 0.8;  ///< For clusters.
+  double settled_share = 0.85;   ///< A part of more was as well seen in its parent.
   double pooled_cells = 100;     ///< The worth of the common shape, in each part's own.
   double resampled = 0.7;        ///< The share of the cells on which stability is judged.
+
+  // Cuts that the graph missed.
+  double label_cost =
+      0.9;  ///< Of the entropy of a cut: under 1, as overlapping groups gain less than they would.
+  double pursued_share = 0.02;  ///< The smallest side. Rarer groups stand out in the graph.
+  double pursued_gain = 0.0;    ///< Nats a cell. A normal cloud's halves lose a tenth.
 
   // Distinct parts.
   double valley = 0.7;
@@ -55,7 +61,12 @@ struct Tuning {
   double type_markers = 0.8;
   double relative_markers = 0.6;  ///< A lineage within another needs this share of its markers.
   double refined_markers = 0.8;   ///< Refining the cut may blur the markers to this share.
-  double class_share = 0.67;      ///< Of the spread between types, which the classes explain.
+  /// Parts this large and this far apart are lineages, however distinct their parent is. Beside a
+  /// much larger sibling, a type has no valley to show.
+  double plain_cells = 100;
+  double plain_d_prime = 4.0;
+  double plain_markers = 1.2;
+  double class_share = 0.67;  ///< Of the spread between types, which the classes explain.
 
   // States.
   double state_places = 3;  ///< With two, a state and a type cannot be told apart.

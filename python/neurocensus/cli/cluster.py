@@ -11,6 +11,7 @@ from neurocensus.cli.counts_options import Counts, with_counts_options
 from neurocensus.cli.lists import list_option, names
 from neurocensus.cli.options import BatchKeys, Memory, Out, Overwrite, Scheduler, Seed, Threads
 from neurocensus.cli.report import Obs, SampleKey
+from neurocensus.cli.startup import import_anndata
 
 
 class Preset(StrEnum):
@@ -59,6 +60,7 @@ def cluster(
     overwrite: Overwrite = False,
 ) -> None:
     """Find clusters, types and classes. An interrupted run resumes when the command is repeated."""
+    import_anndata()
     from neurocensus.cells.fitting import Options
     from neurocensus.cli import cell_runs
     from neurocensus.cli.progress import progress_bar
