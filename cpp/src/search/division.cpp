@@ -6,7 +6,6 @@
 
 #include "runtime/random.hpp"
 #include "search/parts.hpp"
-#include "search/pursuit.hpp"
 #include "search/tuning.hpp"
 
 namespace neurocensus {
@@ -206,17 +205,8 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
     return parts.merge_unless(context.min_cells, stands) < 2 ? Labels() : parts.labels();
   };
   const auto tiles = [&] {
-    Labels found = distinct(communities(graph, tuning.tile_resolution, 0), &Markers::graded,
-                            tuning.cluster_markers);
-    Labels finer = found.empty() ? Labels(axes.points.size()) : found;
-    const auto [main, most] = largest(finer);
-    if (most < tuning.settled_share * length(finer)) return found;
-    const auto members = members_of<std::int32_t>(finer);
-    const Labels side = pursue(axes.points, members[main], std::min(axes.real + 2, axes.count),
-                               context.min_cells, runner);
-    if (side.empty() || length(side) == most) return found;
-    for (const std::int32_t cell : side) finer[cell] = static_cast<std::int32_t>(members.size());
-    return distinct(finer, &Markers::graded, tuning.cluster_markers);
+    return distinct(communities(graph, tuning.tile_resolution, 0), &Markers::graded,
+                    tuning.cluster_markers);
   };
   double least = std::max(tuning.type_markers, tuning.relative_markers * context.markers);
   double resolution = std::max(tuning.resolution * context.share, tuning.min_resolution);
@@ -243,6 +233,7 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
   if (largest(labels).second == length(labels)) return {};
   Division division{std::vector<Division::Part>(shapes.means.size()), labels,
                     as_tables(axes, alignment, shapes)};
+
   division.parts[largest(labels).first].settled = settled;
   Labels places(shapes.means.size());
   compact(labels);

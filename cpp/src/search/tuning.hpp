@@ -42,12 +42,6 @@ struct Tuning {
   double pooled_cells = 100;     ///< The worth of the common shape, in each part's own.
   double resampled = 0.7;        ///< The share of the cells on which stability is judged.
 
-  // Cuts that the graph missed.
-  double label_cost =
-      0.9;  ///< Of the entropy of a cut: under 1, as overlapping groups gain less than they would.
-  double pursued_share = 0.02;  ///< The smallest side. Rarer groups stand out in the graph.
-  double pursued_gain = 0.0;    ///< Nats a cell. A normal cloud's halves lose a tenth.
-
   // Distinct parts.
   double valley = 0.7;
   double gap_allowance = 4;    ///< On d', times sqrt(1/n1 + 1/n2).
@@ -64,8 +58,8 @@ struct Tuning {
   /// Parts this large and this far apart are lineages, however distinct their parent is. Beside a
   /// much larger sibling, a type has no valley to show.
   double plain_cells = 100;
-  double plain_d_prime = 4.0;
-  double plain_markers = 1.2;
+  double plain_d_prime = 3.5;
+  double plain_markers = 1;
   double class_share = 0.67;  ///< Of the spread between types, which the classes explain.
 
   // States.
