@@ -36,16 +36,31 @@ void validate(const ClusterOptions& options, const Design& design, const CountSo
   check_room(count_groups(options.initial_labels, counts.num_cells(), "label"), counts.num_genes());
 }
 
-/// The options, set to stamp checkpoints with the data and options that they belong to.
-ClusterOptions with_fingerprint(ClusterOptions options, const Dataset& data) {
-  if (!options.save && !options.resume) return options;
+std::uint64_t fingerprint(const ClusterOptions& options, const Dataset& data) {
   // Every gene has its own weight, so the depths serve as a checksum of the counts.
   std::uint64_t hash = hash_of(data.cells.depths, hash_of(data.depth_weights));
   hash = hash_of(data.cells.batches, hash_of(options.initial_labels, hash));
   hash = hash_of<std::int64_t>({static_cast<int>(options.preset), options.rounds, options.min_cells,
                                 options.num_genes, static_cast<std::int64_t>(options.seed)},
                                hash);
-  if (!options.flag_cells) hash = scramble(hash);
+  return options.flag_cells ? hash : scramble(hash);
+}
+
+/// The standard preset weighs the genes alike for every seed, so that a file that is used whole
+/// does not depend on it. A run from a checkpoint of version 1 began with the weights of its seed.
+Dataset open(const CountSource& counts, const Design& design, const ClusterOptions& options,
+             const Runner& runner) {
+  if (options.preset == Preset::standard && options.seed != 0) {
+    Dataset data = prepare(counts, design, 0, runner);
+    if (!options.resume || options.resume->fingerprint == fingerprint(options, data)) return data;
+  }
+  return prepare(counts, design, options.seed, runner);
+}
+
+/// The options, set to stamp checkpoints with the data and options that they belong to.
+ClusterOptions with_fingerprint(ClusterOptions options, const Dataset& data) {
+  if (!options.save && !options.resume) return options;
+  const std::uint64_t hash = fingerprint(options, data);
   if (options.resume && options.resume->fingerprint != hash) {
     throw std::invalid_argument(
         "The checkpoint is from other counts or options. Repeat the first command to resume, or "
@@ -83,7 +98,7 @@ Clustering cluster(const CountSource& counts, const Design& design, const Cluste
                    const Execution& execution) {
   validate(options, design, counts);
   const Runner runner(execution);
-  Dataset data = prepare(counts, design, options.seed, runner);
+  Dataset data = open(counts, design, options, runner);
   const ClusterOptions stamped = with_fingerprint(options, data);
   Clustering result = options.preset == Preset::paper ? paper_clustering(data, stamped, runner)
                                                       : standard_clustering(data, stamped, runner);
@@ -118,6 +133,7 @@ Model fit_model(const CountSource& counts, const std::vector<std::int32_t>& labe
 
 MemoryPlan plan_memory(const CountSource& counts, std::int64_t bytes, const Execution& execution) {
   constexpr double bytes_per_sampled_count = 16;
+  constexpr double bytes_per_root_count = 10;
   constexpr double bytes_per_fetched_count = 24;
   const Runner runner(execution);
   const double density = counts_per_cell(counts, sequence<std::int64_t>(counts.num_cells()),
@@ -128,7 +144,12 @@ MemoryPlan plan_memory(const CountSource& counts, std::int64_t bytes, const Exec
   const auto sample_cells = static_cast<std::int64_t>(tuning.sample_cells);
   const double per_thread = 1e6 + bytes_per_sampled_count * counts_in(sample_cells);
   const double fetched = counts.is_remote() ? counts_in(wave_cells + sample_cells) : 0;
-  const double spare = static_cast<double>(bytes) - per_thread - bytes_per_fetched_count * fetched;
+  // The root's sample is the largest.
+  const double root = counts_in(static_cast<std::int64_t>(
+      counts.num_cells() <= tuning.whole_cells ? tuning.whole_cells : tuning.large_cells));
+  const double spare = static_cast<double>(bytes) -
+                       std::max(per_thread, bytes_per_root_count * root) -
+                       bytes_per_fetched_count * fetched;
   // Further threads may take up to half of what is left.
   const double further =
       std::clamp<double>(std::floor(spare / 2 / per_thread), 0, runner.num_threads() - 1);

@@ -155,12 +155,14 @@ std::vector<float> call_batch(const Dataset& data, const CellList& barcodes, Arr
     if (depths[i] <= ambient && depths[i] >= ambient / 4) of_soup.push_back(scores[i]);
   }
   if (quantile(of_soup, 0.5) > max_soup_surprise) return {};
+  // Cells can be just like the soup, which comes from them.
+  const float surely_cell = std::clamp(5 * ambient, typical / min_drop, typical / 4);
   const double limit =
       min_surprise * std::max(1.0, quantile(of_soup, 0.84) - quantile(of_soup, 0.5));
   for (std::size_t i = 0; i < barcodes.size(); ++i) {
     const bool unlike =
         depths[i] > ambient && quality.counts[barcodes[i]] >= min_cell_counts && scores[i] > limit;
-    if (!unlike && depths[i] < typical / 4) quality.flags[barcodes[i]] = Flag::empty;
+    if (!unlike && depths[i] < surely_cell) quality.flags[barcodes[i]] = Flag::empty;
   }
   return soup;
 }

@@ -149,7 +149,7 @@ std::vector<float> damage_odds(const Dataset& data, const Labels& founders, cons
     if (members[k].empty()) return;
     const Spread ratio = Spread::of(pick(ratios, members[k]), {}, 0.2F);
     const Spread& depth = depths.spread(static_cast<std::int32_t>(k));
-    const bool telling = quantile(pick(quality.mitochondrial, members[k]), 0.5) >= 5 * data.quantum;
+    const bool telling = quantile(pick(quality.mitochondrial, members[k]), 0.5) >= 2 * data.quantum;
     for (const std::int64_t cell : all[k]) {
       const auto fit = [&](float loss) {
         return depth_density(depths.of(cell) + loss - depth.centre, depth.deviation) *

@@ -212,7 +212,11 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
   double resolution = std::max(tuning.resolution * context.share, tuning.min_resolution);
   Labels labels = communities(graph, resolution, 0);
   const double extra = tuning.stray_resolution * context.share * stray_share(graph, labels);
-  if (extra > 0.1 * resolution) labels = communities(graph, resolution += extra, 0);
+  if (extra > 0.1 * resolution) {
+    resolution += extra;
+    labels = context.share > 0.5 ? agreed_communities(graph, resolution, runner)
+                                 : communities(graph, resolution, 0);
+  }
   labels = distinct(labels, &Markers::on_off, least);
   const bool lineages = !labels.empty();
   if (!lineages) {

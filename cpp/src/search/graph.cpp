@@ -1,7 +1,9 @@
 #include "search/graph.hpp"
 
 #include <algorithm>
+#include <array>
 #include <deque>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -14,6 +16,7 @@ namespace {
 constexpr std::int64_t points_per_task = 1024;
 /// Of an edge whose ends share no neighbour.
 constexpr double min_weight = 0.03;
+constexpr int num_searches = 4;
 
 /// Sums of a few of many items, cheap to clear.
 class Tally {
@@ -92,6 +95,23 @@ Labels louvain(const Graph& graph, double resolution, Random& random) {
   return labels;
 }
 
+/// Of a graph whose nodes are the groups, times its total weight.
+double modularity(const Graph& groups, double resolution) {
+  double inside = 0;
+  double total = 1e-30;
+  double squares = 0;
+  for (std::int32_t i = 0; i < groups.size(); ++i) {
+    double degree = 0;
+    for (auto e = groups.offsets[i]; e < groups.offsets[i + 1]; ++e) {
+      degree += groups.edges[e].weight;
+      inside += groups.edges[e].to == i ? groups.edges[e].weight : 0;
+    }
+    total += degree;
+    squares += degree * degree;
+  }
+  return inside - resolution * squares / total;
+}
+
 }  // namespace
 
 Graph Graph::between(const Labels& labels) const {
@@ -156,6 +176,31 @@ Graph shared_neighbours(const Nearest& neighbours, const Runner& runner) {
 Labels communities(const Graph& graph, double resolution, std::uint64_t seed) {
   Random random(seed, 0);
   return louvain(graph, resolution, random);
+}
+
+Labels agreed_communities(const Graph& graph, double resolution, const Runner& runner) {
+  std::vector<Labels> runs(num_searches);
+  runner.for_each(num_searches,
+                  [&](std::int64_t i, int) { runs[i] = communities(graph, resolution, i); });
+  std::map<std::array<std::int32_t, num_searches>, std::int32_t> numbers;
+  Labels cores;
+  for (std::int32_t node = 0; node < graph.size(); ++node) {
+    std::array<std::int32_t, num_searches> groups{};
+    for (int i = 0; i < num_searches; ++i) groups[i] = runs[i][node];
+    cores.push_back(numbers.emplace(groups, numbers.size()).first->second);
+  }
+  // The graph of the cores is small, so many searches of it cost little.
+  const Graph coarse = graph.between(cores);
+  std::pair<double, Labels> best(-1e30, {});
+  for (int i = 0; i < 8 * num_searches; ++i) {
+    Labels found = communities(coarse, resolution, i);
+    best = std::max(best, {modularity(coarse.between(found), resolution), std::move(found)});
+  }
+  Labels labels = pick(best.second, cores);
+  Random random(0, 0);
+  move_nodes(graph, resolution, labels, random);
+  compact(labels);
+  return labels;
 }
 
 }  // namespace neurocensus

@@ -32,4 +32,9 @@ struct Graph {
 /// are fewer than `resolution` times what their sizes would give by chance.
 [[nodiscard]] Labels communities(const Graph& graph, double resolution, std::uint64_t seed);
 
+/// The same, built from the groups of nodes that several searches all keep together. Along a
+/// continuum, one search's cuts depend on the order of the cells.
+[[nodiscard]] Labels agreed_communities(const Graph& graph, double resolution,
+                                        const Runner& runner);
+
 }  // namespace neurocensus

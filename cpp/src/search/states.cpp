@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::ptrdiff_t max_genes = 200;
 constexpr std::size_t max_seeds = 60;
+/// A strong state puts a cluster nearer to its relatives in that state than to its twin.
+constexpr std::int32_t near_clusters = 8;
 
 /// A direction among genes, of unit length.
 struct Direction {
@@ -82,7 +84,7 @@ std::vector<Witness> steps_between(const Profiles& profiles, const Distances& di
   runner.for_each(profiles.size(), [&](std::int64_t index, int) {
     const auto k = static_cast<std::int32_t>(index);
     const RootMoments own = profiles.roots(profiles.groups[k], kernels);
-    for (const std::int32_t other : nearest(distances, k, 3)) {
+    for (const std::int32_t other : nearest(distances, k, near_clusters)) {
       Direction step(effects(profiles.roots(profiles.groups[other], kernels), own, 3));
       if (!step.genes.empty() && !step.turned && step.one_sided())
         found[k].push_back({other, k, {std::move(step)}});
@@ -224,7 +226,7 @@ bool marks_a_type(const Direction& programme, const std::vector<Witness>& witnes
   return std::none_of(witnesses.begin(), witnesses.end(), [&](const Witness& step) {
     return levels[step.to] - usual > 0.85F * (highest - usual) &&
            levels[step.from] - usual < 0.3F * (highest - usual) &&
-           step.support(state) > tuning.twin_support;
+           step.support(state) > tuning.state_support;
   });
 }
 

@@ -14,6 +14,8 @@ from neurocensus.io.genes import names_and_ids
 
 FLAGS = [flag.name for flag in _core.Flag][1:]
 VERDICTS = ["continuous", "discrete", "undecided"]
+_JUDGED_CELLS = 50
+"""With as many on both sides, an undecided pair is too close for a gap, not merely too few."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,11 @@ def type_table(clusters: pd.DataFrame, pairs: pd.DataFrame, stability: Any) -> p
     table["stability"] = stability if len(stability) else np.nan
     type_of = dict(zip(clusters["cluster"], clusters["type"], strict=True))
     neighbours: dict[str, set[str]] = {name: set() for name in table.index}
-    joined = pairs[pairs["verdict"] != "discrete"]
+    large = clusters["cluster"][clusters["cells"] >= _JUDGED_CELLS]
+    borderline = pairs["first"].isin(large) & pairs["second"].isin(large)
+    joined = pairs[
+        (pairs["verdict"] == "continuous") | (borderline & (pairs["verdict"] != "discrete"))
+    ]
     for first, second in zip(joined["first"], joined["second"], strict=True):
         neighbours[type_of[first]].add(type_of[second])
         neighbours[type_of[second]].add(type_of[first])
