@@ -16,6 +16,7 @@ import h5py
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.cluster import contingency_matrix
 
 HERE = Path(__file__).parent
 SHARED = Path(os.environ.get("NEUROCENSUS_SHARED", HERE.parents[1] / "shared"))
@@ -28,6 +29,18 @@ REAL = {
     "rnamix": CELLS / "cellbench_rnamix_celseq2.h5ad",
     "packer": CELLS / "packer2019_worm_embryo_neurons.h5ad",
 }
+TISSUES = SHARED / "data" / "tissues"
+FOURTEEN = REAL | {
+    "kang": TISSUES / "kang_pbmc_ifnb.h5ad",
+    "pancreas": TISSUES / "pancreas_two_technologies.h5ad",
+    "chen": TISSUES / "chen_cortex_nuclei.h5ad",
+    "moffitt": TISSUES / "moffitt_hypothalamus_merfish.h5ad",
+    "codeluppi": TISSUES / "codeluppi_cortex_osmfish.h5ad",
+    "wang": TISSUES / "wang_cortex_starmap.h5ad",
+    "paul": TISSUES / "paul_myeloid_progenitors.h5ad",
+    "stoeckius": TISSUES / "stoeckius_hashed_lines.h5ad",
+}
+BATCHED = ("kang", "pancreas")
 THREADS = 2
 PEERS_PYTHON = os.environ.get("PEERS_PYTHON", sys.executable)
 """An interpreter that has requirements.txt."""
@@ -97,23 +110,30 @@ def peer(name: str, path: Path, options: str = "") -> Run:
         return Run(*cost, pd.read_csv(out).assign(type=lambda cells: cells["cluster"]))
 
 
-def truth(path: Path) -> np.ndarray:
+def observed(path: Path) -> pd.DataFrame:
     with h5py.File(path) as file:
-        return pd.factorize(anndata.io.read_elem(file["obs/label"]))[0]
+        return anndata.io.read_elem(file["obs"])
 
 
-def recovered(true: np.ndarray, found: pd.Series) -> float:
+def truth(path: Path) -> np.ndarray:
+    return pd.factorize(observed(path)["label"])[0]
+
+
+def recovered(true: np.ndarray, found: np.ndarray) -> float:
     """The share of true types that one found group matches with an F1 of 0.8 or more."""
-    table = pd.crosstab(true, found).to_numpy()
+    table = contingency_matrix(true, found)
     f1 = 2 * table / (table.sum(axis=0) + table.sum(axis=1, keepdims=True))
     return float(np.mean(f1.max(axis=1) >= 0.8))
 
 
-def quality(path: Path, run: Run) -> tuple[str, int, str]:
-    """A run's types against the atlas's: ARI, the number found and the share recovered."""
-    true, found = truth(path), run.cells["type"]
+def quality(path: Path, cells: pd.DataFrame) -> tuple[str, int, str]:
+    """Types against the planted ones, among the cells that are neither doublets nor damaged: the
+    ARI, the number found and the share recovered."""
+    obs = observed(path)
+    sound = ~obs.filter(["doublet", "damaged"]).any(axis=1).to_numpy()
+    true, found = (pd.factorize(labels)[0][sound] for labels in (obs["label"], cells["type"]))
     ari = adjusted_rand_score(true, found)
-    return f"{ari:.3f}", found.nunique(), f"{recovered(true, found):.0%}"
+    return f"{ari:.3f}", cells["type"].nunique(), f"{recovered(true, found):.0%}"
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:

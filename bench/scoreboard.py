@@ -1,120 +1,112 @@
-"""How truthful the clusters are, beside scanpy and scranpy."""
+"""How truthful the types and the flags are, beside scanpy, scranpy and Scrublet."""
 
+import warnings
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_mutual_info_score, homogeneity_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.metrics import (
+    adjusted_mutual_info_score,
+    adjusted_rand_score,
+    average_precision_score,
+    homogeneity_score,
+)
 
 import common
 import neurocensus as nc
-from common import REAL, Rows, Run, atlas, ours, peer, quality, truth
+from common import BATCHED, FOURTEEN, THREADS, Rows, atlas, observed, peer, quality, tissue
 
 SEEDS = range(3)
-SIMULATIONS = {
-    "--cells 20000 --types 30": "",
-    "--cells 10000 --types 6 --gradient": "",
-    "--cells 10000 --types 12 --batches 3": "--batch-key batch",
-}
+
+
+def cells_of(
+    path: Path, batched: bool = False, seed: int = 0, shuffle: bool = False
+) -> pd.DataFrame:
+    """The columns of ``cells.csv``, in the file's order even if the cells were shuffled."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        adata = nc.read(path, backed=not shuffle)
+        names = adata.obs_names
+        if shuffle:
+            adata = adata[np.random.default_rng(seed).permutation(adata.n_obs)].copy()
+        batch_key = "batch" if batched else None
+        nc.tl.cluster(adata, batch_key=batch_key, random_state=seed, n_jobs=THREADS)
+    cells = adata.obs.loc[names].filter(regex="^prommt_")
+    return cells.rename(columns=lambda name: name.removeprefix("prommt_"))
+
+
+def ami(path: Path, labels: pd.Series) -> float:
+    return adjusted_mutual_info_score(common.truth(path), pd.factorize(labels)[0])
 
 
 def real(_: Path) -> Rows:
     """AMI with the published labels, and in brackets the number of groups."""
-    methods = {
-        "neurocensus": ours,
-        "neurocensus, `--seed 1`": lambda path: ours(path, "--seed 1"),
-        "neurocensus, `--seed 2`": lambda path: ours(path, "--seed 2"),
-        "`--preset paper --rounds 10`": lambda path: ours(path, "--preset paper --rounds 10"),
-        "scanpy": lambda path: peer("scanpy", path),
-        "scanpy, resolution 0.5": lambda path: peer("scanpy", path, "--resolution 0.5"),
-        "scranpy": lambda path: peer("scranpy", path),
-    }
-    yield ["", *REAL, "Mean AMI", "Mean homogeneity"]
-    for name, method in methods.items():
-        runs = [(truth(path), method(path).cells) for path in REAL.values()]
-        levels = {"neurocensus": ["type", "cluster"]}.get(name, ["type"])
-        for level in ["cluster"] if "paper" in name else levels:
-            scores = [adjusted_mutual_info_score(true, cells[level]) for true, cells in runs]
-            sizes = [cells[level].nunique() for _, cells in runs]
-            purity = np.mean([homogeneity_score(true, cells[level]) for true, cells in runs])
-            yield [
-                f"{name}, `{level}`" if "neurocensus" in name else name,
-                *(f"{score:.3f} ({size})" for score, size in zip(scores, sizes, strict=True)),
-                f"{np.mean(scores):.3f}",
-                f"{purity:.3f}",
-            ]
+    peers = [("scanpy", ""), ("scanpy", "--resolution 0.5"), ("scranpy", "")]
+    yield ["", "`type`", "scanpy", "scanpy, 0.5", "scranpy", "Homogeneity of `cluster`"]
+    scores = []
+    for name, path in FOURTEEN.items():
+        cells = cells_of(path, name in BATCHED)
+        key = {"scanpy": "--batch-key batch"} if name in BATCHED else {}
+        found = [cells["type"]]
+        found += [peer(p, path, f"{own} {key.get(p, '')}").cells["type"] for p, own in peers]
+        purity = homogeneity_score(common.truth(path), cells["cluster"].cat.codes)
+        scores.append([*(ami(path, labels) for labels in found), purity])
+        sizes = [labels.nunique() for labels in (*found, cells["cluster"])]
+        yield [name, *(f"{s:.3f} ({n})" for s, n in zip(scores[-1], sizes, strict=True))]
+    yield ["Mean", *(f"{mean:.3f}" for mean in np.mean(scores, axis=0))]
 
 
-def _summary(path: Path, run: Run) -> str:
-    ari, found, share = quality(path, run)
-    return f"{ari}, {share} ({found})"
+def steadiness(_: Path) -> Rows:
+    """Mean ARI of type between three runs, and the shares of cells flagged."""
+    yield ["", "Seeds 0-2", "Cells shuffled", "Empty", "Doublet", "Damaged"]
+    for name, path in FOURTEEN.items():
+        agreements = []
+        for shuffle in (False, True):
+            runs = [cells_of(path, name in BATCHED, seed, shuffle) for seed in SEEDS]
+            pairs = combinations([cells["type"].cat.codes for cells in runs], 2)
+            agreements.append(np.mean([adjusted_rand_score(*pair) for pair in pairs]))
+        shares = runs[0]["flag"].value_counts(sort=False) / len(runs[0])
+        yield [name, *(f"{a:.2f}" for a in agreements), *(f"{share:.1%}" for share in shares)]
 
 
 def simulated(work: Path) -> Rows:
-    """ARI of type, share of types recovered, and in brackets the number found."""
-    yield ["Atlas", *(f"Seed {seed}" for seed in SEEDS), "scanpy, seed 0", "scranpy, seed 0"]
-    for simulation, options in SIMULATIONS.items():
-        paths = [atlas(work, f"{simulation} --seed {seed}") for seed in SEEDS]
-        yield [
-            f"`{simulation}`",
-            *(_summary(path, ours(path, options)) for path in paths),
-            *(_summary(paths[0], peer(name, paths[0])) for name in ("scanpy", "scranpy")),
-        ]
+    """ARI of type among sound cells, the share of types recovered, and the number found."""
+    yield ["", *(f"Seed {seed}" for seed in SEEDS), "Flagged"]
+    for make, options in [
+        (tissue, "--cells 20000 --types 30"),
+        (tissue, "--cells 20000 --types 20 --batches 6"),
+        (tissue, "--cells 20000 --types 1"),
+        (atlas, "--cells 20000 --types 30"),
+        (atlas, "--cells 10000 --types 6 --gradient"),
+        (atlas, "--cells 10000 --types 12 --batches 3"),
+        (atlas, "--cells 20000 --types 1"),
+    ]:
+        paths = [make(work, f"{options} --seed {seed}") for seed in SEEDS]
+        runs = [cells_of(path, "--batches" in options) for path in paths]
+        scores = [quality(*pair) for pair in zip(paths, runs, strict=True)]
+        flagged = np.mean([cells["flag"].notna().mean() for cells in runs])
+        results = [f"{ari}, {share} ({found})" for ari, found, share in scores]
+        yield [f"`{make.__name__} {options}`", *results, f"{flagged:.1%}"]
 
 
-def noise(work: Path) -> Rows:
-    """Clusters found in one type."""
-    yield ["Cells", *(f"Seed {seed}" for seed in SEEDS), "scanpy, seed 0", "scranpy, seed 0"]
-    for cells in (2000, 20_000, 100_000):
-        paths = [atlas(work, f"--cells {cells} --types 1 --seed {seed}") for seed in SEEDS]
-        runs = [ours(path) for path in paths]
-        runs += [peer(name, paths[0]) for name in ("scanpy", "scranpy") if cells < 100_000]
-        found = [run.cells["cluster"].nunique() for run in runs]
-        yield [f"{cells:,}", *found, *["not run"] * (5 - len(runs))]
-    control = ours(common.CELLS / "control_rna_only_celseq2.h5ad").cells.nunique()
-    print(f"\nThe RNA-only control: {control['cluster']} cluster(s), {control['type']} type(s).")
-
-
-def _vote(train: np.ndarray, labels: pd.Series, test: np.ndarray) -> np.ndarray:
-    return KNeighborsClassifier(15).fit(train, labels).predict(test)
-
-
-def assignment(_: Path) -> Rows:
-    """Half of zheng labels the other half, each cluster standing for its commonest label."""
-    import scanpy as sc
-
-    adata = nc.read(REAL["zheng"])
-    adata.X = adata.X.astype(np.float32)
-    labels = adata.obs["label"].to_numpy(str)
-    logged = adata.copy()
-    sc.pp.normalize_total(logged)
-    sc.pp.log1p(logged)
-    sc.pp.highly_variable_genes(logged, n_top_genes=2000)
-    points = sc.pp.pca(logged[:, logged.var["highly_variable"]].X, n_comps=50)
-    yield [
-        "Halving",
-        "`assign`",
-        "Vote on clusters",
-        "Vote on sorted labels",
-        "Monocytes unassigned",
-        "Others unassigned",
-    ]
-    for seed in SEEDS:
-        train = np.random.default_rng(seed).permutation(len(labels)) % 2 == 0
-        model = nc.ProMMT().fit(adata.X[train])
-        commonest = pd.crosstab(model.labels_, labels[train]).idxmax(axis=1).to_numpy()
-        guesses = [
-            np.append(commonest, "")[model.predict(adata.X[~train])],
-            _vote(points[train], commonest[model.labels_], points[~train]),
-            _vote(points[train], labels[train], points[~train]),
-        ]
-        novel = labels == "CD14+ Monocyte"
-        left = nc.ProMMT().fit(adata.X[train & ~novel]).predict(adata.X[~train]) < 0
-        shares = [np.mean(guess == labels[~train]) for guess in guesses]
-        shares += [left[novel[~train]].mean(), left[~novel[~train]].mean()]
-        yield [seed, *(f"{share:.1%}" for share in shares)]
+def flags(work: Path) -> Rows:
+    """Average precision for doublets, and the precision and recall of ``damaged``."""
+    yield ["", "Doublets", "Scrublet", "Damaged: precision", "Recall"]
+    files = {name: path for name, path in FOURTEEN.items() if name in ("stoeckius", "5cl")}
+    files = {name: path for name, path in files.items() if path.exists()}
+    for options in ("--cells 20000 --types 30", "--cells 20000 --types 20 --batches 6"):
+        files[f"`tissue {options}`"] = tissue(work, f"{options} --seed 0")
+    for name, path in files.items():
+        obs, cells = observed(path), cells_of(path, "--batches" in name)
+        true = obs["demuxlet_cls"] == "DBL" if name == "5cl" else obs["doublet"].astype(bool)
+        scores = [cells["doublet_score"], peer("scrublet", path).cells["cluster"]]
+        row = [f"{average_precision_score(true, own.fillna(0)):.2f}" for own in scores]
+        if "damaged" in obs:
+            known, called = obs["damaged"].to_numpy(), (cells["flag"] == "damaged").to_numpy()
+            row += [f"{known[called].mean():.2f}", f"{called[known].mean():.2f}"]
+        yield [name, *row, *[""] * (4 - len(row))]
 
 
 if __name__ == "__main__":
-    common.main(__doc__, real, simulated, noise, assignment)
+    common.main(__doc__, real, steadiness, simulated, flags)

@@ -1,19 +1,17 @@
-"""Time and memory of clustering beside scanpy and scranpy. Needs an idle machine."""
+"""Time and memory of clustering beside scranpy. Needs an idle machine."""
 
-import subprocess
-import sys
-import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 
 import common
 import neurocensus as nc
-from common import REAL, THREADS, Rows, Run, atlas, ours, peer, quality
+from common import FOURTEEN, REAL, THREADS, Rows, Run, atlas, ours, peer, quality, tissue
 from neurocensus import _core
 from neurocensus.cells.inputs import open_counts
 
 THIRTY_TYPES = "--cells 20000 --types 30 --seed 0"
+SIXTY_TYPES = "--cells 100000 --types 60"
+THOUSAND_TYPES = "--cells 200000 --types 1000 --genes 8000"
 
 
 def _cost(run: Run) -> list[str]:
@@ -29,25 +27,51 @@ def _one_pass(path: Path) -> float:
         return time.perf_counter() - start
 
 
+def _beside_scranpy(files: dict[str, Path]) -> Rows:
+    yield ["", "Seconds", "MB", "scranpy, s", "MB", "Ratio", "ARI, recovered", "scranpy's"]
+    for name, path in files.items():
+        _one_pass(path)
+        runs = [ours(path), peer("scranpy", path)]
+        planted = name.startswith("`") and "--like" not in name
+        scores = [", ".join(quality(path, r.cells)[::2]) if planted else "" for r in runs]
+        ratio = f"{runs[0].seconds / runs[1].seconds:.2f}"
+        yield [name, *_cost(runs[0]), *_cost(runs[1]), ratio, *scores]
+
+
 def peers(work: Path) -> Rows:
-    """The default atlas: 100,000 cells of 60 types."""
-    path = atlas(work)
-    _one_pass(path)
-    yield ["", "Seconds", "Peak MB", "ARI", "Types found", "Recovered"]
-    for name in ("neurocensus", "scranpy", "scanpy"):
-        run = ours(path) if name == "neurocensus" else peer(name, path)
-        yield [name, *_cost(run), *quality(path, run)]
+    """Untidy tissue, beside scranpy."""
+    return _beside_scranpy({f"`{own}`": tissue(work, own) for own in (SIXTY_TYPES, THOUSAND_TYPES)})
+
+
+def real(work: Path) -> Rows:
+    """Real files, and one grown from kang."""
+    kang = FOURTEEN["kang"]
+    files = {"kang": kang, "breast_xenium": common.TISSUES / "breast_xenium.h5ad"}
+    files["`--cells 200000 --like` kang"] = tissue(work, f"--cells 200000 --like {kang}")
+    return _beside_scranpy(files)
 
 
 def scaling(work: Path) -> Rows:
-    """Larger atlases, and the clustering's time as a number of readings of the counts."""
-    yield ["Atlas", "Seconds", "Peak MB", "ARI", "Types found", "Recovered", "Readings"]
-    for options in ("", "--cells 300000 --types 300", "--cells 1000000", "--cells 1500000"):
-        path = atlas(work, options)
-        reading = _one_pass(path)
+    """Atlases that are too large for the peers."""
+    yield ["Tissue", "Seconds", "Peak MB", "ARI", "Types found", "Recovered"]
+    for options in (
+        "--cells 1000000 --types 5000 --genes 8000",
+        "--cells 1000000 --types 300 --genes 500 --depth 400",
+        "--cells 10000000 --types 300 --genes 500 --depth 400",
+    ):
+        path = tissue(work, options)
+        _one_pass(path)
         run = ours(path)
-        passes = f"{run.record['timings']['clustering'] / reading:.0f} of {reading:.2f} s"
-        yield [f"`{options or '--cells 100000'}`", *_cost(run), *quality(path, run), passes]
+        yield [f"`{options}`", *_cost(run), *quality(path, run.cells)]
+
+
+def threads(work: Path) -> Rows:
+    """Whole processes on 1,000 types."""
+    path = tissue(work, THOUSAND_TYPES)
+    _one_pass(path)
+    one, two = (ours(path, threads=count).seconds for count in (1, 2))
+    yield ["One thread, s", "Two, s", "Gain"]
+    yield [f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"]
 
 
 def paper(work: Path) -> Rows:
@@ -77,43 +101,5 @@ def hardware(work: Path) -> Rows:
         yield [name, *(f"{run.record['timings']['clustering']:.1f}" for run in runs)]
 
 
-#: The first pattern found in a function's name decides its line of the profile.
-WORK = {
-    "E step": ("count_terms", "zero_terms", "select_entries", "Scorer", "score_", "Leaders"),
-    "Misfit": ("excess_deviance",),
-    "Sums": ("tally", "move_cells"),
-    "Components and proposals": ("multiply_row", "outer_product", "components", "Cutter"),
-    "Split search": ("Columns", "find_seeds", "split_likelihoods", "split_gains", "Bisector"),
-    "M step and score": ("likelihoods", "gain", "select_genes", "largest", "shrink", "Moments"),
-    "Reading and checking": ("to_iter", "filemap", "xas_", "seek", " read", "tidy", "weighted_sum"),
-    "Python": ("python",),
-}
-
-
-def profile(work: Path) -> Rows:
-    """Shares of processor time. Needs perf, and a build with -Cinstall.strip=false."""
-    jobs = {
-        "Paper preset, 20,000 cells": [atlas(work, THIRTY_TYPES), "--preset=paper", "--rounds=10"],
-        "Standard preset, 100,000 cells": [atlas(work)],
-    }
-    columns = []
-    for arguments in jobs.values():
-        with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "neurocensus", "cluster", *arguments, "--out", "out"]
-            record = ["perf", "record", "--output=perf.data", *command]
-            subprocess.run(record, cwd=folder, check=True, capture_output=True)
-            report = ["perf", "report", "--input=perf.data", "--quiet", "--sort=symbol,dso"]
-            lines = subprocess.check_output(report, cwd=folder, text=True).splitlines()
-        shares = Counter[str]()
-        for line in filter(str.strip, lines):
-            percent, name = line.replace("cpython", "").split("%", 1)
-            kinds = (kind for kind, parts in WORK.items() if any(part in name for part in parts))
-            shares[next(kinds, "Other")] += float(percent)
-        columns.append(shares)
-    yield ["", *jobs]
-    for kind in [*WORK, "Other"]:
-        yield [kind, *(f"{shares[kind]:.0f}%" for shares in columns)]
-
-
 if __name__ == "__main__":
-    common.main(__doc__, peers, scaling, paper, hardware, profile)
+    common.main(__doc__, peers, real, scaling, threads, paper, hardware)
