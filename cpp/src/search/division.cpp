@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <optional>
 
 #include "runtime/random.hpp"
 #include "search/parts.hpp"
@@ -144,32 +144,38 @@ void resample(Division& division, const Graph& graph, double resolution, const R
   }
 }
 
-/// Gives each part its markers, and a lineage that it shares with those it has too few against.
-void describe(Division& division, const Parts& parts, const Labels& places, double least) {
-  const std::int64_t count = length(division.parts);
-  Sets lineages(count);
-  const auto sizes = members_of(division.labels);
-  for (std::int32_t p = 0; p < length(sizes); ++p) {
+/// Gives each part its markers and its lineage. With no more than `least` markers against a larger
+/// part, it shares the lineage of the nearest such. Tiles, which have no such bar, all share one
+/// unless they fall into sets that are plainly apart.
+void describe(Division& division, const Parts& parts, const Labels& places,
+              std::optional<double> least) {
+  Sets lineages(length(division.parts));
+  const auto members = members_of(division.labels);
+  for (std::int32_t p = 0; p < length(members); ++p) {
+    const std::int64_t size = length(members[p]);
     double total = 1e-20;
     double sum = 0;
-    for (std::int32_t q = 0; q < length(sizes); ++q) {
-      if (q == p || sizes[p].empty() || sizes[q].empty()) continue;
+    std::pair<double, std::int32_t> nearest(least.value_or(-1), p);
+    for (std::int32_t q = 0; q < length(members); ++q) {
+      const std::int64_t other = length(members[q]);
+      if (q == p || size == 0 || other == 0) continue;
       const double markers = parts.markers(places[p], places[q]).on_off;
-      const auto plainly_apart = [&] {
-        return markers > tuning.plain_markers &&
-               std::min(length(sizes[p]), length(sizes[q])) >= tuning.plain_cells &&
-               parts.contrast(places[p], places[q]).d_prime > tuning.plain_d_prime;
-      };
-      if (p < q && markers <= tuning.refined_markers * least && !plainly_apart())
-        lineages.join(p, q);
       // Near and large parts count most.
       const double square = (markers + 0.1) * (markers + 0.1);
-      total += static_cast<double>(sizes[q].size()) / (square * square);
-      sum += static_cast<double>(sizes[q].size()) / (square * square) * markers;
+      total += static_cast<double>(other) / (square * square);
+      sum += static_cast<double>(other) / (square * square) * markers;
+      if (std::pair(other, q) < std::pair(size, p)) continue;
+      nearest = std::min(nearest, {markers, q});
+      if (!least && (markers <= tuning.plain_markers || size < tuning.plain_cells ||
+                     parts.contrast(places[p], places[q]).d_prime <= tuning.plain_d_prime)) {
+        lineages.join(p, q);
+      }
     }
+    lineages.join(p, nearest.second);
     division.parts[p].markers = static_cast<float>(sum / total);
   }
-  for (std::int32_t p = 0; p < count; ++p) division.parts[p].lineage = lineages.find(p);
+  for (std::int32_t p = 0; p < length(division.parts); ++p)
+    division.parts[p].lineage = lineages.find(p);
 }
 
 }  // namespace
@@ -208,7 +214,7 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
     return distinct(communities(graph, tuning.tile_resolution, 0), &Markers::graded,
                     tuning.cluster_markers);
   };
-  double least = std::max(tuning.type_markers, tuning.relative_markers * context.markers);
+  const double relative = tuning.relative_markers * context.markers;
   double resolution = std::max(tuning.resolution * context.share, tuning.min_resolution);
   Labels labels = communities(graph, resolution, 0);
   const double extra = tuning.stray_resolution * context.share * stray_share(graph, labels);
@@ -217,12 +223,11 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
     labels = context.share > 0.5 ? agreed_communities(graph, resolution, runner)
                                  : communities(graph, resolution, 0);
   }
-  labels = distinct(labels, &Markers::on_off, least);
+  labels = distinct(labels, &Markers::on_off, std::max(tuning.type_markers, relative));
   const bool lineages = !labels.empty();
   if (!lineages) {
     labels = tiles();
     resolution = tuning.tile_resolution;
-    least = std::numeric_limits<double>::infinity();
   }
   if (labels.empty()) return {};
   // Where a group only sheds a few cells, and tiles find no more, its next search would not either.
@@ -243,6 +248,8 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
   compact(labels);
   for (std::size_t cell = 0; cell < labels.size(); ++cell)
     places[division.labels[cell]] = labels[cell];
+  std::optional<double> least;
+  if (lineages) least = std::max(tuning.gap_markers, tuning.refined_markers * relative);
   describe(division, Parts(axes, graph, labels, runner), places, least);
   resample(division, graph, resolution, runner);
   return division;

@@ -258,6 +258,8 @@ States find_states(const Partition& partition, const Profiles& profiles, const D
   auto order = sequence(length(seeds));
   std::stable_sort(order.begin(), order.end(),
                    [&](auto i, auto j) { return supports[i] > supports[j]; });
+  // A panel's genes are chosen as markers, and its types are combinations of them, which recur.
+  const bool is_panel = profiles.num_genes() < tuning.panel_genes;
   States result;
   Witness known{0, 0, {}};
   Witness parting{0, 0, {}};
@@ -268,7 +270,7 @@ States find_states(const Partition& partition, const Profiles& profiles, const D
     if (marks_a_type(seeds[i], finder.witnesses(), profiles, runner)) continue;
     const auto places = finder.places(state, tuning.state_support);
     const auto is_step = [](const Witness* place) { return place->from != place->to; };
-    if (std::count_if(places.begin(), places.end(), is_step) >= tuning.state_places)
+    if (!is_panel && std::count_if(places.begin(), places.end(), is_step) >= tuning.state_places)
       parting.directions.push_back(seeds[i]);
     known.directions.push_back(seeds[i]);
     result.states.push_back(as_state(seeds[i]));

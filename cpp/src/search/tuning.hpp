@@ -53,6 +53,7 @@ struct Tuning {
   double lone_counts = 6;         ///< which has fewer molecules than this where it is on.
   double cluster_markers = 0.55;
   double type_markers = 0.8;
+  double gap_markers = 0.4;       ///< Enough for lineages that a gap has parted.
   double relative_markers = 0.6;  ///< A lineage within another needs this share of its markers.
   double refined_markers = 0.8;   ///< Refining the cut may blur the markers to this share.
   /// Parts this large and this far apart are lineages, however distinct their parent is. Beside a
@@ -69,6 +70,7 @@ struct Tuning {
   double state_support = 0.35;  ///< The squared cosine at which a place shows a state.
   double twin_support = 0.65;   ///< And at which two clusters differ by nothing else.
   double state_rising = 0.8;    ///< The share of a step between twins that is genes going up.
+  double panel_genes = 400;     ///< With fewer, no state joins types.
   double state_range = 2.5;     ///< Genes whose roots range more between clusters may be markers.
 
   // Clusters that others explain.
