@@ -25,10 +25,10 @@ struct Tuning {
   // Batches.
   double anchor_cells = 4000;
   double anchors = 10;    ///< Nearest cells in other batches, among which to seek mutual ones.
-  double alignments = 2;  ///< Mutual neighbours understate a shift, so it is taken in steps.
+  double alignments = 3;  ///< Mutual neighbours understate a shift, so it is taken in steps.
   double regions = 12;
   double region_sharpness = 1.5;  ///< Higher values follow types more closely, and leave seams.
-  double region_limit = 6;  ///< Times the usual region's own shift: beyond it lies another type.
+  double region_limit = 15;  ///< Times the usual region's own shift: beyond it lies another type.
 
   // Communities.
   double neighbours = 15;
