@@ -35,7 +35,7 @@ struct Tuning {
   /// For lineages, times the group's share of the file. Noisy cells have stray edges, which link
   /// all parts alike, so the resolution rises with their share.
   double resolution = 0.3;
-  double stray_resolution = 7;
+  double stray_resolution = 8.5;
   double min_resolution = 0.03;  ///< What any group gets, however much else is in the file.
   double tile_resolution = 0.8;  ///< For clusters.
   double settled_share = 0.85;   ///< A part of more was as well seen in its parent.
