@@ -103,8 +103,9 @@ class Finish {
     Labels& labels = result.cells.labels = tree.leaves;
     check_memory(compact(labels), data, options);
     for (const std::int64_t cell : data.used) clusters_[tree.leaves[cell]] = labels[cell];
-    for (const Labels& leaf : members_of<std::int32_t>(clusters_))
+    for (const Labels& leaf : members_of<std::int32_t>(clusters_)) {
       lineages_.push_back(tree.branches[leaf[0]].lineage);
+    }
     const std::int32_t lowest = *std::min_element(lineages_.begin(), lineages_.end());
     for (std::int32_t& lineage : lineages_) lineage -= lowest;
     partition_.set_labels(labels);
@@ -203,12 +204,14 @@ class Finish {
     partition_.renumber(numbers);
     Assignment& cells = result_->cells;
     for (Labels* labels :
-         {&cells.labels, &cells.runners_up, &result_->quality.partners, &clusters_})
+         {&cells.labels, &cells.runners_up, &result_->quality.partners, &clusters_}) {
       relabel(*labels, numbers);
+    }
     std::vector<std::pair<std::int32_t, std::int32_t>> twins;
     for (const auto& [first, second] : twins_) {
-      if (numbers[first] >= 0 && numbers[second] >= 0)
+      if (numbers[first] >= 0 && numbers[second] >= 0) {
         twins.emplace_back(numbers[first], numbers[second]);
+      }
     }
     twins_ = std::move(twins);
   }

@@ -82,12 +82,14 @@ void accumulate_roots(float* table, const float* lifts, const std::int32_t* gene
   for_runs(size, [&](std::int64_t begin, std::int64_t count) {
     float roots[run_length];
     look_up(lifts, genes + begin, count, roots);
-    for (std::int64_t i = 0; i < count; ++i)
+    for (std::int64_t i = 0; i < count; ++i) {
       roots[i] = __builtin_sqrtf(values[begin + i] * scale * (1 + lift * roots[i]));
+    }
     for (std::int64_t i = 0; i < count; ++i) {
       float* row = table + std::int64_t{genes[begin + i]} * (point_width / 2);
-      for (int v = 0; v < parts / 2; ++v)
+      for (int v = 0; v < parts / 2; ++v) {
         store(row + v * float_width, part_of(row, 0, v) + roots[i] * own[v]);
+      }
     }
   });
 }

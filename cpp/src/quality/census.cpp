@@ -35,8 +35,9 @@ Pass::Work prepare_census(const Arrays& tables, const Runner& /*runner*/) {
     cells.for_each([&](std::int64_t i, Row row, int) {
       census.count(i, row);
       double total = 0;
-      for (std::int64_t j = 0; j < row.size; ++j)
+      for (std::int64_t j = 0; j < row.size; ++j) {
         total += soup[row.genes[j]] > 0 ? row.values[j] : 0;
+      }
       double sum = 0;
       for (std::int64_t j = 0; j < row.size; ++j) {
         if (soup[row.genes[j]] > 0) sum += surprise_term(row.values[j], total * soup[row.genes[j]]);
@@ -120,9 +121,10 @@ std::vector<float> shares_of(const SparseRows& sample, const std::vector<float>&
   const double total = std::accumulate(counts.begin(), counts.end(), 0.0);
   std::vector<float> shares(used.size());
   for (std::size_t g = 0; g < used.size(); ++g) {
-    if (used[g] > 0)
+    if (used[g] > 0) {
       shares[g] =
           static_cast<float>((1 - even_share) * counts[g] / total + even_share / length(used));
+    }
   }
   return shares;
 }
@@ -204,8 +206,9 @@ std::vector<float> call_cells(Dataset& data, const std::vector<std::uint8_t>& mi
   Arrays tables;
   Census::add_tables(tables, data.depth_weights, mitochondrial);
   std::vector<CellList> batches(std::max(data.num_batches(), 1));
-  for (const std::int64_t cell : data.used)
+  for (const std::int64_t cell : data.used) {
     batches[std::max(data.cells.batch(cell), 0)].push_back(cell);
+  }
   std::vector<float> rates;
   for (const CellList& barcodes : batches) {
     if (barcodes.empty()) continue;

@@ -53,8 +53,9 @@ void level_batches(std::vector<float>& values, const Dataset& data,
   for (const CellList& cells : members) {
     if (cells.empty()) continue;
     const float centre = quantile(pick(values, cells), 0.5);
-    for (const std::int64_t cell : cells)
+    for (const std::int64_t cell : cells) {
       strays[data.cells.batch(cell)].push_back(values[cell] - centre);
+    }
   }
   std::vector<float> shifts;
   for (auto& own : strays) shifts.push_back(quantile(std::move(own), 0.5));
@@ -79,8 +80,9 @@ Depths::Depths(const Dataset& data, const Labels& founders, const Tree& tree, co
       spreads_(tree.leaves.size()),
       medians_(tree.leaves.size(), 1) {
   runner.for_ranges(length(data.used), cells_per_task, [&](auto begin, auto end, int) {
-    for (auto i = begin; i < end; ++i)
+    for (auto i = begin; i < end; ++i) {
       logs_[data.used[i]] = static_cast<float>(portable::log(data.cells.depths[data.used[i]]));
+    }
   });
   auto members = members_of(founders);
   members.resize(spreads_.size());
@@ -158,8 +160,9 @@ std::vector<float> damage_odds(const Dataset& data, const Labels& founders, cons
       // Without mitochondrial genes, a shallow cell is just as likely a small one.
       const float least = telling ? 1.0F : 2.5F;
       float total = 0;
-      for (int step = 0; step < 10; ++step)
+      for (int step = 0; step < 10; ++step) {
         total += fit(least + 0.2F * static_cast<float>(step)) / 10;
+      }
       odds[cell] = total / (fit(0) + 1e-30F);
     }
   });
@@ -177,8 +180,9 @@ std::vector<double> fit_shares(const std::vector<const std::vector<float>*>& odd
     runner.poll();
     std::fill(totals.begin(), totals.end(), 1 - std::accumulate(shares.begin(), shares.end(), 0.0));
     for (std::size_t h = 0; h < odds.size(); ++h) {
-      for (std::size_t i = 0; i < totals.size(); ++i)
+      for (std::size_t i = 0; i < totals.size(); ++i) {
         totals[i] += static_cast<float>(shares[h]) * values[h][i];
+      }
     }
     for (std::size_t h = 0; h < odds.size(); ++h) {
       double sum = 0;

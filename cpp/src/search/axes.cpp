@@ -67,7 +67,7 @@ class Fit {
 
   /// Fits to the most variable genes. Returns whether any axis is beyond chance.
   bool start() {
-    const auto chosen = strongest(all_.promise, -1,
+    const auto chosen = strongest(all_.promise, -1.0F,
                                   static_cast<std::ptrdiff_t>(std::min(
                                       tuning.max_genes, tuning.min_genes + length(centred_))));
     if (chosen.size() < 2) return false;
@@ -75,16 +75,18 @@ class Fit {
     PointList directions(weights.size());
     for (std::size_t g = 0; g < weights.size(); ++g) {
       Random random(0, g);
-      for (float& value : directions[g])
+      for (float& value : directions[g]) {
         value = weights[g] * static_cast<float>(random.uniform() - 0.5);
+      }
     }
     use(chosen, weights);
     place(std::move(directions));
     improve(static_cast<int>(tuning.iterations));
     const double chance = chance_variance(weights, length(centred_));
     if (variances_[0] < tuning.first_axis * chance) return false;
-    while (axes_.real < point_width && variances_[axes_.real] > tuning.real_axis * chance)
+    while (axes_.real < point_width && variances_[axes_.real] > tuning.real_axis * chance) {
       ++axes_.real;
+    }
     return true;
   }
 
@@ -109,16 +111,18 @@ class Fit {
     const float noise = rank > 8 ? variances_[rank - 1] : 0;
     axes_.count = static_cast<int>(std::min<std::int64_t>(rank, 2 + length(centred_) / 8));
     Point stretch{};
-    for (int k = 0; k < axes_.count; ++k)
+    for (int k = 0; k < axes_.count; ++k) {
       stretch[k] = std::sqrt(std::max(1 - noise / variances_[k], 0.01F));
+    }
     for (Point& loading : axes_.loadings) loading.scale(stretch);
     axes_.centre.scale(stretch);
     // Exactly as for a cell outside the sample.
     axes_.points = std::move(centred_);
     runner_->for_ranges(length(axes_.points), chunk_cells,
                         [&](std::int64_t begin, std::int64_t end, int) {
-                          for (auto cell = begin; cell < end; ++cell)
+                          for (auto cell = begin; cell < end; ++cell) {
                             axes_.points[cell] = project(cell) - axes_.centre;
+                          }
                         });
     return std::move(axes_);
   }
@@ -157,8 +161,9 @@ class Fit {
       const int source = point_width - 1 - k;
       variances_[k] =
           static_cast<float>(std::max(solver.eigenvalues()[source], 0.0) / length(centred_));
-      for (int j = 0; j < point_width; ++j)
+      for (int j = 0; j < point_width; ++j) {
         rotation[j][k] = static_cast<float>(solver.eigenvectors()(j, source));
+      }
     }
     rotate(axes_.loadings, rotation);
     rotate(centred_, rotation);
@@ -179,8 +184,9 @@ class Fit {
     for (std::size_t g = 0; g < scales_.size(); ++g) axes_.loadings[g].scale(scales_[g]);
     PointList sums(plan_.chunks.size());
     runner_->for_each(length(sums), [&](std::int64_t i, int) {
-      for (const std::int32_t cell : plan_.chunks[i].cells)
+      for (const std::int32_t cell : plan_.chunks[i].cells) {
         sums[i].add(centred_[cell] = project(cell), plan_.weights[cell]);
+      }
     });
     PointList means(plan_.batch_weights.size());
     axes_.centre = {};
@@ -228,8 +234,9 @@ class Fit {
   [[nodiscard]] std::vector<float> following() const {
     constexpr int half = point_width / 2;
     std::vector<float> lifts(sample_->num_genes);
-    for (std::size_t g = 0; g < lifts.size(); ++g)
+    for (std::size_t g = 0; g < lifts.size(); ++g) {
       lifts[g] = Roots::lift / (all_.spread.means[g] + Roots::lift);
+    }
     std::vector<float> chi2(lifts.size());
     for (int first = 0; first < axes_.real; first += half) {
       const PointList sums = sum_over_cells(
@@ -241,8 +248,9 @@ class Fit {
                                       inverse / quantum_, inverse - 1, place + first);
           });
       std::array<float, half> inverses{};
-      for (int k = 0; k < half && first + k < axes_.real; ++k)
+      for (int k = 0; k < half && first + k < axes_.real; ++k) {
         inverses[k] = static_cast<float>(centred_.size()) / variances_[first + k];
+      }
       for (std::size_t g = 0; g < chi2.size(); ++g) {
         if (all_.weights[g] == 0) continue;
         const float* own = floats(sums) + g * half;
@@ -276,8 +284,9 @@ class Fit {
   }
 
   void rotate(PointList& rows, const PointList& rotation) const {
-    for (Point& row : rows)
+    for (Point& row : rows) {
       kernels_.multiply(floats(rotation), Point(row).data(), point_width, row.data());
+    }
   }
 
   const SparseRows* sample_;

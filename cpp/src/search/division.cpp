@@ -62,8 +62,9 @@ Pass::Work prepare_route(const Arrays& tables, const Runner& runner) {
 /// Far from the centre, cells of one kind lie farther apart. This draws them part of the way in.
 Graph neighbour_graph(const Axes& axes, const Runner& runner) {
   PointList points = axes.points;
-  for (Point& point : points)
+  for (Point& point : points) {
     point.scale(1 / std::sqrt(std::sqrt(std::sqrt(point.dot(point) + 1e-12F))));
+  }
   const auto count = std::clamp<std::int64_t>(length(points) / 5, 1, tuning.neighbours);
   return shared_neighbours(
       nearest_points(std::move(points), axes.count, static_cast<int>(count), {}, runner), runner);
@@ -99,8 +100,9 @@ Shapes refine(const Axes& axes, Labels& labels, const Runner& runner) {
     compact(labels);
     shapes = fit_shapes(axes.points, labels, axes.count, runner);
     runner.for_ranges(length(labels), cells_per_task, [&](auto begin, auto end, int) {
-      for (auto cell = begin; cell < end; ++cell)
+      for (auto cell = begin; cell < end; ++cell) {
         labels[cell] = shapes.nearest(axes.points[cell], kernels);
+      }
     });
   }
   return shapes;
@@ -116,8 +118,9 @@ void resample(Division& division, const Graph& graph, double resolution, const R
     Random random(1, repeat);
     Labels kept(graph.size());
     std::int32_t size = 0;
-    for (std::int32_t& place : kept)
+    for (std::int32_t& place : kept) {
       place = random.uniform() < tuning.resampled ? size++ : unassigned;
+    }
     Labels parts;
     for (std::size_t cell = 0; cell < kept.size(); ++cell) {
       if (kept[cell] >= 0) parts.push_back(division.labels[cell]);
@@ -133,8 +136,9 @@ void resample(Division& division, const Graph& graph, double resolution, const R
   for (std::int32_t p = 0; p < count; ++p) {
     std::vector<double> confused(count);
     for (const auto& table : tables) {
-      for (std::int32_t q = 0; q < count; ++q)
+      for (std::int32_t q = 0; q < count; ++q) {
         confused[q] += table[p * count + q] + table[q * count + p];
+      }
     }
     const double same = std::exchange(confused[p], -1e-9) / 2 + 1e-6;
     division.parts[p].stability =
@@ -174,8 +178,9 @@ void describe(Division& division, const Parts& parts, const Labels& places,
     lineages.join(p, nearest.second);
     division.parts[p].markers = static_cast<float>(sum / total);
   }
-  for (std::int32_t p = 0; p < length(division.parts); ++p)
+  for (std::int32_t p = 0; p < length(division.parts); ++p) {
     division.parts[p].lineage = lineages.find(p);
+  }
 }
 
 }  // namespace
@@ -199,8 +204,9 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
   if (axes.count == 0) return {};
   const Alignment alignment =
       align_batches(axes.points, axes.count, cells.batches, data.num_batches(), runner);
-  for (std::int64_t i = 0; i < length(cells.batches); ++i)
+  for (std::int64_t i = 0; i < length(cells.batches); ++i) {
     alignment.apply(axes.points[i], cells.batches[i], kernels);
+  }
   const Graph graph = neighbour_graph(axes, runner);
 
   // Parts stand if a gap or enough markers lie between them.
@@ -246,8 +252,9 @@ Division divide(const SparseRows& sample, const Cells& cells, const Dataset& dat
   division.parts[largest(labels).first].settled = settled;
   Labels places(shapes.means.size());
   compact(labels);
-  for (std::size_t cell = 0; cell < labels.size(); ++cell)
+  for (std::size_t cell = 0; cell < labels.size(); ++cell) {
     places[division.labels[cell]] = labels[cell];
+  }
   std::optional<double> least;
   if (lineages) least = std::max(tuning.gap_markers, tuning.refined_markers * relative);
   describe(division, Parts(axes, graph, labels, runner), places, least);

@@ -31,8 +31,9 @@ class Tally {
   /// Calls `body(item, sum)` for each, and clears them.
   template <class Body>
   void drain(const Body& body) {
-    for (std::int32_t i = 0; i < count_; ++i)
+    for (std::int32_t i = 0; i < count_; ++i) {
       body(touched_[i], std::exchange(sums_[touched_[i]], 0));
+    }
     count_ = 0;
   }
 
@@ -48,8 +49,9 @@ void move_nodes(const Graph& graph, double resolution, Labels& labels, Random& r
   std::vector<double> degrees(size);
   std::vector<double> totals(size);
   for (std::int32_t i = 0; i < size; ++i) {
-    for (auto e = graph.offsets[i]; e < graph.offsets[i + 1]; ++e)
+    for (auto e = graph.offsets[i]; e < graph.offsets[i + 1]; ++e) {
       degrees[i] += graph.edges[e].weight;
+    }
     totals[labels[i]] += degrees[i];
   }
   const double price = resolution / (std::accumulate(degrees.begin(), degrees.end(), 0.0) + 1e-30);

@@ -31,8 +31,9 @@ struct Box {
   /// Half the squared distance between the two boxes' closest corners.
   [[nodiscard]] float bound(const Box& other) const {
     Point gap;
-    for (int k = 0; k < point_width; ++k)
+    for (int k = 0; k < point_width; ++k) {
       gap[k] = std::max(std::max(low[k] - other.high[k], other.low[k] - high[k]), 0.0F);
+    }
     return gap.dot(gap) / 2;
   }
 };
@@ -82,11 +83,13 @@ Nearest nearest_points(PointList points, int num_axes, int count, const Labels& 
   for (std::int64_t i = 0; i < size; ++i) {
     const Point& point = points[order[i]];
     const std::int64_t within = i % block_points;
-    if (within == 0)
+    if (within == 0) {
       boxes.emplace_back(points, &order[i], order.data() + std::min(i + block_points, size));
+    }
     half_norms[i] = point.dot(point) / 2;
-    for (int axis = 0; axis < num_axes; ++axis)
+    for (int axis = 0; axis < num_axes; ++axis) {
       floats(storage)[(i - within) * num_axes + axis * block_points + within] = point[axis];
+    }
   }
   const kernels::PointBlocks blocks{floats(storage), half_norms.data(), own_batches.data(),
                                     num_axes};
@@ -103,8 +106,9 @@ Nearest nearest_points(PointList points, int num_axes, int count, const Labels& 
         ranked[other] = {offset.dot(offset), other};
       }
       std::sort(ranked.begin(), ranked.end());
-      for (std::size_t i = 0; i < ranked.size(); ++i)
+      for (std::size_t i = 0; i < ranked.size(); ++i) {
         visits[i] = {ranked[i].second, boxes[block].bound(boxes[ranked[i].second])};
+      }
       const std::int64_t last = std::min((block + 1) * block_points, size);
       for (auto first = block * block_points; first < last; first += kernels::block_queries) {
         const std::int64_t queries = std::min<std::int64_t>(kernels::block_queries, last - first);

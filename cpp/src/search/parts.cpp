@@ -30,8 +30,9 @@ Parts::Parts(const Axes& axes, const Graph& graph, const Labels& labels, const R
       }
     }
     part.links.resize(parts_.size());
-    for (auto e = coarse.offsets[p]; e < coarse.offsets[p + 1]; ++e)
+    for (auto e = coarse.offsets[p]; e < coarse.offsets[p + 1]; ++e) {
       part.links[coarse.edges[e].to] = coarse.edges[e].weight;
+    }
   });
 }
 
@@ -41,8 +42,9 @@ std::int32_t Parts::merge_unless(std::int64_t min_cells,
   std::map<std::pair<std::int32_t, std::int32_t>, std::size_t> kept;
   while (true) {
     std::vector<double> degrees;
-    for (const Part& part : parts_)
+    for (const Part& part : parts_) {
       degrees.push_back(std::accumulate(part.links.begin(), part.links.end(), 1e-9));
+    }
     std::vector<std::tuple<double, std::int32_t, std::int32_t>> pairs;
     for (std::int32_t j = 0; j < length(parts_); ++j) {
       for (std::int32_t i = 0; i < j; ++i) {
@@ -58,8 +60,9 @@ std::int32_t Parts::merge_unless(std::int64_t min_cells,
       if (static_cast<std::int64_t>(std::min(first, second)) < min_cells) return true;
       if (std::exchange(kept[{i, j}], first + second) == first + second) return false;
       // Without an edge between them, markers alone settle it, and quickly.
-      if (closeness == 0 && distinct({false, markers(i, j).times(1 / (1 + flattery(i, j)))}))
+      if (closeness == 0 && distinct({false, markers(i, j).times(1 / (1 + flattery(i, j)))})) {
         return false;
+      }
       return !distinct(contrast(i, j));
     });
     if (merging == pairs.end()) break;
@@ -119,8 +122,9 @@ Markers Parts::markers(std::int32_t first, std::int32_t second) const {
     on_off[g] = effect * std::max(contrast - floor, 0.0F) / (1 - floor);
   }
   // Any gene of a few counts is missed in some cells, which is no ground to part them.
-  if (top.first * top.first > tuning.lone_share * squares && top.second < tuning.lone_counts)
+  if (top.first * top.first > tuning.lone_share * squares && top.second < tuning.lone_counts) {
     return {0, 0, true};
+  }
   const auto norm = [&](const std::vector<float>& terms) {
     return std::sqrt(kernels_.dot(terms.data(), terms.data(), length(terms)));
   };
@@ -136,10 +140,12 @@ Contrast Parts::contrast(std::int32_t first, std::int32_t second) const {
   const Part& b = parts_[second];
   const Point direction = discriminant(a.scatter, b.scatter, axes_->count);
   Separation pair;
-  for (const std::int32_t cell : a.cells)
+  for (const std::int32_t cell : a.cells) {
     pair.first_scores.push_back(axes_->points[cell].dot(direction));
-  for (const std::int32_t cell : b.cells)
+  }
+  for (const std::int32_t cell : b.cells) {
     pair.second_scores.push_back(axes_->points[cell].dot(direction));
+  }
   judge(pair, a.scatter.cells, b.scatter.cells);
   const double error = std::sqrt(1 / a.scatter.cells + 1 / b.scatter.cells);
   const double blur = std::min(pair.d_prime / tuning.sharp_d_prime, 1.0);

@@ -41,8 +41,9 @@ void add_children(SearchTree& tree, std::int32_t parent, const std::vector<Divis
   const Branch above = tree.branches[parent];
   const auto first = static_cast<std::int32_t>(tree.branches.size());
   std::int64_t staying = 0;
-  for (std::size_t p = 0; p < parts.size(); ++p)
+  for (std::size_t p = 0; p < parts.size(); ++p) {
     staying += parts[p].lineage == parts[largest].lineage ? sizes[p] : 0;
+  }
   for (std::size_t p = 0; p < parts.size(); ++p) {
     const bool stays = parts[p].lineage == parts[largest].lineage;
     // A lineage that only sheds a few cells is as distinct as it was.
@@ -64,8 +65,9 @@ void run_round(SearchTree& tree, const Dataset& data, const ClusterOptions& opti
   members.resize(tree.branches.size());
   Labels pending;
   for (std::int32_t b = 0; b < length(members); ++b) {
-    if (std::exchange(tree.branches[b].pending, false) && length(members[b]) >= tuning.min_group)
+    if (std::exchange(tree.branches[b].pending, false) && length(members[b]) >= tuning.min_group) {
       pending.push_back(b);
+    }
   }
   std::vector<CellList> samples(pending.size());
   runner.for_each(length(pending), [&](std::int64_t i, int) {
@@ -86,8 +88,9 @@ void run_round(SearchTree& tree, const Dataset& data, const ClusterOptions& opti
     Division& division = divisions[i];
     if (division.parts.empty()) continue;
     const CellList& cells = members[pending[i]];
-    if (!division.tables.empty())
+    if (!division.tables.empty()) {
       division.labels = route(std::move(division.tables), cells, data, runner);
+    }
     add_children(tree, pending[i], division.parts, cells, division.labels, options);
   }
 }
@@ -133,8 +136,9 @@ std::vector<double> SearchTree::stability(const Labels& groups) const {
       if (rival < 0) continue;
       // Confusion with the group's own cells, or with doublets and debris, loses it nothing.
       double strangers = 0;
-      for (const auto& [group, cells] : below[rival])
+      for (const auto& [group, cells] : below[rival]) {
         strangers += group == groups[leaf] ? 0 : cells;
+      }
       kept *= 1 - (1 - branches[b].stability) * strangers / std::max(sizes[rival], 1.0);
     }
     result[groups[leaf]] += kept;
@@ -207,13 +211,15 @@ SearchTree restore(const Checkpoint& saved, const Dataset& data) {
                saved_array(saved.integers, "pending", count)[b] != 0,
                static_cast<float>(saved_array(saved.reals, "markers", count)[b]),
                static_cast<float>(saved_array(saved.reals, "stability", count)[b])});
-    if (branch.parent >= b || (branch.parent < 0) != (b == 0) || branch.rival >= count)
+    if (branch.parent >= b || (branch.parent < 0) != (b == 0) || branch.rival >= count) {
       damaged_checkpoint();
+    }
   }
   for (std::int64_t cell = 0; cell < data.num_cells(); ++cell) {
     const std::int32_t leaf = tree.leaves[cell];
-    if (leaf < unassigned || leaf >= count || (leaf >= 0) != (data.cells.depths[cell] > 0))
+    if (leaf < unassigned || leaf >= count || (leaf >= 0) != (data.cells.depths[cell] > 0)) {
       damaged_checkpoint();
+    }
   }
   return tree;
 }

@@ -71,8 +71,9 @@ struct Witness {
 
   [[nodiscard]] float support(const std::vector<float>& state) const {
     float total = 0;
-    for (const Direction& direction : directions)
+    for (const Direction& direction : directions) {
       total += direction.dot(state) * direction.dot(state);
+    }
     return total;
   }
 };
@@ -86,8 +87,9 @@ std::vector<Witness> steps_between(const Profiles& profiles, const Distances& di
     const RootMoments own = profiles.roots(profiles.groups[k], kernels);
     for (const std::int32_t other : nearest(distances, k, near_clusters)) {
       Direction step(effects(profiles.roots(profiles.groups[other], kernels), own, 3));
-      if (!step.genes.empty() && !step.turned && step.one_sided())
+      if (!step.genes.empty() && !step.turned && step.one_sided()) {
         found[k].push_back({other, k, {std::move(step)}});
+      }
     }
   });
   std::vector<Witness> witnesses;
@@ -141,8 +143,9 @@ std::vector<Witness> axes_within(const Partition& partition, const Labels& linea
     const Axes axes = fit_axes(sample, data.cells.subset(samples[i]), data, runner);
     for (int axis = 0; axis < std::min(axes.real, 6); ++axis) {
       std::vector<float> values(data.num_genes());
-      for (std::size_t g = 0; g < axes.deviations.size(); ++g)
+      for (std::size_t g = 0; g < axes.deviations.size(); ++g) {
         values[axes.roots.genes[g]] = axes.loadings[g][axis] * axes.deviations[g];
+      }
       witnesses[i].directions.emplace_back(values);
     }
   });
@@ -166,8 +169,9 @@ class Finder {
       const auto state = seed.dense(num_genes_);
       std::vector<float> next(num_genes_);
       for (const Witness* witness : places(state, 0.5F * tuning.state_support)) {
-        for (const Direction& direction : witness->directions)
+        for (const Direction& direction : witness->directions) {
           direction.add_to(next, direction.dot(state));
+        }
       }
       // Dropping weak genes pulls a blend of programmes towards one of them.
       seed = Direction(next, 0.2F);
@@ -188,13 +192,15 @@ class Finder {
     for (const Witness& witness : witnesses_) {
       if (seen.size() == max_seeds) break;
       if (taken.count((*lineages_)[witness.from]) + taken.count((*lineages_)[witness.to]) > 0 ||
-          witness.support(state) < least)
+          witness.support(state) < least) {
         continue;
+      }
       const auto& from = (*distances_)[witness.from];
       if (std::any_of(seen.begin(), seen.end(), [&](const Witness* other) {
             return from[other->from] < 0.25 * from[witness.to];
-          }))
+          })) {
         continue;
+      }
       seen.push_back(&witness);
       taken.insert({(*lineages_)[witness.from], (*lineages_)[witness.to]});
     }
@@ -244,8 +250,9 @@ States find_states(const Partition& partition, const Profiles& profiles, const D
                    const Labels& lineages, int most, const Runner& runner) {
   auto witnesses = steps_between(profiles, distances, runner);
   std::vector<Direction> seeds;
-  for (std::size_t i = 0; i < witnesses.size() && i < max_seeds / 2; ++i)
+  for (std::size_t i = 0; i < witnesses.size() && i < max_seeds / 2; ++i) {
     seeds.push_back(witnesses[i].directions[0]);
+  }
   for (Witness& witness : axes_within(partition, lineages, runner)) {
     seeds.insert(seeds.end(), witness.directions.begin(), witness.directions.end());
     witnesses.push_back(std::move(witness));
@@ -270,8 +277,9 @@ States find_states(const Partition& partition, const Profiles& profiles, const D
     if (marks_a_type(seeds[i], finder.witnesses(), profiles, runner)) continue;
     const auto places = finder.places(state, tuning.state_support);
     const auto is_step = [](const Witness* place) { return place->from != place->to; };
-    if (!is_panel && std::count_if(places.begin(), places.end(), is_step) >= tuning.state_places)
+    if (!is_panel && std::count_if(places.begin(), places.end(), is_step) >= tuning.state_places) {
       parting.directions.push_back(seeds[i]);
+    }
     known.directions.push_back(seeds[i]);
     result.states.push_back(as_state(seeds[i]));
   }
@@ -280,8 +288,9 @@ States find_states(const Partition& partition, const Profiles& profiles, const D
   for (const Witness& witness : finder.witnesses()) {
     if (witness.from == witness.to || parting.directions.empty()) continue;
     const float share = parting.support(witness.directions[0].dense(profiles.num_genes()));
-    if (share > tuning.twin_support)
+    if (share > tuning.twin_support) {
       twins[witness.to] = std::max(twins[witness.to], {share, witness.from});
+    }
   }
   for (const auto& [cluster, twin] : twins) result.twins.emplace_back(twin.second, cluster);
   return result;
