@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from common import HERE, SHARED, atlas
+from common import HERE, SHARED, tissue
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     for script, *arguments in [
         ("scoreboard.py", "--work", work),
         ("speed.py", "--work", work),
-        ("traffic.py", atlas(work)),
+        ("traffic.py", tissue(work, "--cells 100000 --types 60")),
         ("embedding.py", "--work", work),
         ("references.py", "--work", work),
         ("reading.py",),

@@ -1,4 +1,4 @@
-"""Bytes that travel in each round of a run on Dask, and an estimate for 100 million cells.
+"""Bytes that travel in each round of a run on Dask.
 
 Usage: python bench/traffic.py COUNTS.h5ad [--workers N]
 
@@ -21,8 +21,8 @@ from neurocensus.cells import checkpoint, fitting
 from neurocensus.cells.storage.distributed import _Workers
 from neurocensus.cli import cell_runs
 
-KINDS = {"fetch": "Samples", "tally": "Sums", "e_step": "Models and labels", "depths": "Depths"}
-TARGET_CELLS = 100_000_000
+KINDS = {"fetch": "Samples", "tally": "Sums", "route": "Routing"}
+OTHER = "Other passes"
 
 
 class Meter:
@@ -47,7 +47,7 @@ class Meter:
         method = getattr(_Workers, operation)
 
         def watched(*arguments: Any) -> Any:
-            self.kind = KINDS[arguments[1] if operation == "run" else operation]
+            self.kind = KINDS.get(arguments[1] if operation == "run" else operation, OTHER)
             return method(*arguments)
 
         setattr(_Workers, operation, watched)
@@ -77,16 +77,9 @@ def main() -> None:
         cells = pd.read_csv(Path(folder, "cells.csv"))
 
     names = [f"Round {number}" for number in range(1, len(meter.rounds))] + ["Finishing"]
-    sent = pd.DataFrame(meter.rounds, index=names, columns=list(KINDS.values())).fillna(0)
+    sent = pd.DataFrame(meter.rounds, index=names, columns=[*KINDS.values(), OTHER]).fillna(0)
     print(f"Measured, in MB: {len(cells):,} cells, {cells['cluster'].nunique()} clusters.\n")
     print_with_totals(pd.concat([sent, sent.sum().to_frame("Whole run").T]) / 1e6)
-
-    growth = pd.Series(TARGET_CELLS / len(cells), sent.columns)
-    growth["Samples"] = 1
-    print(f"\nESTIMATE, not measured, in GB: {TARGET_CELLS:,} cells of the same types.\n")
-    print_with_totals(
-        pd.DataFrame({"Heaviest step": sent.max(), "Whole run": sent.sum()}).T * growth / 1e9
-    )
 
 
 if __name__ == "__main__":
