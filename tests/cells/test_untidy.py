@@ -107,6 +107,15 @@ def test_unbalanced_batches_keep_their_types(seed):
     assert adjusted_rand_score(label, found.types_) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_two_types_of_one_batch_each_are_not_aligned_onto_each_other(seed):
+    rng = np.random.default_rng(seed)
+    label = rng.integers(4, size=2000)
+    batch = np.where(label < 2, label, rng.integers(2, size=2000))
+    counts = draw(rng, log_means(rng, 4, 2000)[label], 3000)
+    assert adjusted_rand_score(label, nc.ProMMT().fit(counts, batches=batch).types_) > 0.95
+
+
 def test_types_in_opposite_batches_stay_apart_and_are_marked_confounded():
     rng = np.random.default_rng(0)
     label = rng.integers(4, size=1600)

@@ -121,7 +121,7 @@ class Fit {
     PointList common(shares_.size());
     std::vector<float> strays(shifts.size());
     std::vector<float> trust(shifts.size(), 1);
-    for (int iteration = 0; iteration < 4; ++iteration) {
+    for (int iteration = 0; iteration <= strict_steps; ++iteration) {
       for (std::int64_t b = 0; b < length(common); ++b) {
         common[b] = {};
         float sum = prior_cells / 2;
@@ -136,9 +136,10 @@ class Fit {
         strays[at] = stray.dot(stray);
       }
       const float usual = weighted_median(strays, weights);
+      // The common shift is fitted strictly, or strays would drag it and so hide among the rest.
+      const double times = iteration < strict_steps ? strict_limit : tuning.region_limit;
+      const auto limit = static_cast<float>(times * times * usual + 1e-20);
       for (std::int64_t at = 0; at < length(shifts); ++at) {
-        const auto limit =
-            static_cast<float>(tuning.region_limit * tuning.region_limit * usual + 1e-20);
         const float excess = strays[at] / limit;
         trust[at] = 1 / (1 + excess * excess);
       }
@@ -152,6 +153,8 @@ class Fit {
 
  private:
   static constexpr float prior_cells = 2;
+  static constexpr double strict_limit = 1.5;
+  static constexpr int strict_steps = 7;
 
   static float weighted_median(const std::vector<float>& values,
                                const std::vector<float>& weights) {
